@@ -1,0 +1,1 @@
+ridge_library(base PUBLIC spdlog::spdlog Threads::Threads PRIVATE OpenSSL::Crypto)

@@ -1,0 +1,63 @@
+// A config file as typed values. docs/configuration.md describes each key.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "protocol/policy.h"
+
+namespace ridge {
+
+inline constexpr std::string_view kDefaultModel = "HuggingFaceTB/SmolLM2-135M-Instruct";
+inline constexpr std::string_view kDefaultAddress = "127.0.0.1:50051";
+
+struct Device {
+  enum class Kind { kAuto, kCpu, kCuda };
+
+  Kind kind = Kind::kAuto;
+  int index = 0;
+
+  bool operator==(const Device&) const = default;
+};
+
+struct WorkerSettings {
+  std::string name;
+  Device device;
+  Role role = Role::kAuto;
+  std::optional<size_t> memory_bytes;  // `memory`
+  std::optional<int> kv_tokens;        // The pool's size, instead of all that `memory` leaves.
+  std::optional<int> threads;
+  std::optional<std::string> model_folder;   // This host's copy of the scheduler's model.
+  std::optional<std::string> ucx_interface;  // Network devices for KV, such as "mlx5_0:1".
+  bool portable_kernels = false;             // `kernels: auto | portable`
+};
+
+struct Settings {
+  std::string model{kDefaultModel};     // A hub name or a folder.
+  std::optional<std::string> revision;  // A hub branch, tag or commit.
+  std::string grpc_address{kDefaultAddress};
+
+  // Absent means one worker for each GPU, or one on the CPU. Empty means none: all will join.
+  std::optional<std::vector<WorkerSettings>> workers;
+  PlacementSettings placement;
+
+  // Things in the file that are valid but worth telling the operator.
+  std::vector<std::string> warnings;
+};
+
+// Throws an Error of the form "FILE:LINE: KEY: what is wrong; the way out".
+Settings LoadSettings(const std::filesystem::path& file);
+
+// These read the same spellings in flags. Each throws an Error that lists the valid forms.
+Device ParseDevice(std::string_view text);
+Role ParseRole(std::string_view text);
+void CheckWorkerName(std::string_view name);
+void CheckAddress(std::string_view host_and_port);
+
+std::string Name(const Device& device);  // "auto", "cpu" or "cuda:N"
+
+}  // namespace ridge

@@ -1,0 +1,1 @@
+ridge_library(engine PUBLIC ridge_kv)

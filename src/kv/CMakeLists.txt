@@ -1,0 +1,1 @@
+ridge_library(kv PUBLIC ridge_protocol ridge_model)

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+
+#include "model/shape.h"
+
+namespace ridge {
+
+inline constexpr int kPageTokens = 16;
+
+constexpr int PagesFor(int tokens) { return (tokens + kPageTokens - 1) / kPageTokens; }
+
+// The KV pool is BF16 as [page][layer][K|V][head][token][dim] on every backend, with keys stored
+// after rotation. A page holds all its layers because a put costs 6 us however small it is.
+struct KvLayout {
+  int layers = 0;
+  int kv_heads = 0;
+  int head_dim = 0;
+
+  static KvLayout Of(const ModelShape& shape) {
+    return {.layers = shape.layers, .kv_heads = shape.kv_heads, .head_dim = shape.head_dim};
+  }
+
+  // Distances in elements.
+  constexpr size_t head_stride() const { return static_cast<size_t>(kPageTokens) * head_dim; }
+  constexpr size_t value_offset() const { return kv_heads * head_stride(); }
+  constexpr size_t layer_stride() const { return 2 * value_offset(); }
+  constexpr size_t page_stride() const { return layers * layer_stride(); }
+
+  constexpr size_t page_bytes() const { return page_stride() * 2; }
+};
+
+}  // namespace ridge

@@ -1,0 +1,1 @@
+ridge_library(protocol PUBLIC ridge_base)
