@@ -1,0 +1,91 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/units.h"
+#include "transfer/card.h"
+#include "transfer/transport.h"
+#include "transfer/ucx.h"
+
+namespace ridge {
+
+// This worker's end of all its links.
+struct LocalEnd {
+  ucp_worker_h worker = nullptr;
+  ucp_mem_h memory = nullptr;
+  Card card;
+};
+
+// The way into one peer's pool. Once it fails it stays failed: it closes its endpoint, and lets go
+// of the peer's memory as soon as UCX has. Only the transport's thread may call it.
+class Link {
+ public:
+  using Done = std::function<void(std::optional<std::string> error)>;
+
+  // Starts out failed if the peer cannot be reached. `local` must outlive it.
+  Link(const LocalEnd& local, Card peer);
+  Link(const Link&) = delete;
+  Link& operator=(const Link&) = delete;
+  ~Link();
+
+  void Probe(std::function<void(LinkProbe)> done);
+  void Write(std::span<const PageCopy> pages, Done done);
+
+  // Keeps the first reason given. It only takes note, so UCX's callbacks may call it.
+  void Fail(std::string reason);
+
+  // Runs the callbacks of whatever has finished, and says whether anything had.
+  bool Poll();
+
+  // Fails the link so that no more callbacks run.
+  void Abandon();
+
+  // Whether Poll has anything left to wait for.
+  bool busy() const { return !batches_.empty() || closing_ || (error_ && endpoint_); }
+  const Process& process() const { return peer_.process; }
+
+ private:
+  // Pages that are neighbours in both pools, and so one put.
+  struct Run {
+    int from = 0;
+    int to = 0;
+    int pages = 0;
+  };
+
+  // Some puts and the flush behind them.
+  struct Batch {
+    std::vector<UcxRequest> puts;
+    UcxRequest flush;
+    std::optional<Time> deadline;
+    Done done;
+  };
+
+  void Dial();
+  void Send(std::span<const Run> runs, std::optional<Time> deadline, Done done);
+  void ProbeRound(int round, double best_rate, std::function<void(LinkProbe)> done);
+  LinkProbe FinishProbe(double rate);
+  void CloseEndpoint();
+
+  // Takes what a UCX call returned. Both fail the link if the operation failed.
+  UcxRequest Track(ucs_status_ptr_t result);
+  bool Finished(UcxRequest& request);
+
+  bool Finished(Batch& batch);
+  void FailOn(ucs_status_t status);
+  void FailIfPeerEnded();
+
+  const LocalEnd& local_;
+  const Card peer_;
+  ucp_ep_h endpoint_ = nullptr;
+  UcxKey key_;
+  UcxRequest closing_;
+  std::list<Batch> batches_;
+  std::optional<std::string> error_;
+};
+
+}  // namespace ridge
