@@ -31,8 +31,8 @@ struct AttentionOptions {
 // What the host keeps of a plan. The kernels read the rest from the uploaded bytes.
 struct AttentionPlan {
   size_t bytes = 0;  // How many to upload.
-  int decode_entries = 0;
-  int prefill_tiles = 0;
+  int decode_tasks = 0;
+  int prefill_tasks = 0;
 };
 
 // Device memory, aligned to 16 bytes. Row i belongs to the step's i-th new token; rows past its
@@ -48,7 +48,7 @@ struct AttentionTensors {
 // all go to one stream. Results depend only on the inputs and the device's model.
 class Attention {
  public:
-  // Throws if no kernel has the shape. Allocates about 10 MB on the device.
+  // Throws if no kernel has the shape. Allocates up to 30 MB on the device.
   explicit Attention(const AttentionOptions& options);
   ~Attention();
 

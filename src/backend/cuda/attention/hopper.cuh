@@ -1,0 +1,181 @@
+// Hopper's asynchronous machinery: barriers in shared memory, the copy engine, and the products of
+// a warpgroup, which is four warps that each hold a band of the result.
+#pragma once
+
+#include <cuda.h>
+
+#include "backend/cuda/attention/tiles.cuh"
+
+namespace ridge::cuda {
+
+inline constexpr int kGroupWarps = 4;
+inline constexpr int kGroupThreads = kGroupWarps * kWarpThreads;
+
+// The copy engine and the tensor cores agree on tiles of 128-byte rows, permuted as SharedTile's
+// are and aligned to 8 of them. A wider tile is several such panels.
+inline constexpr int kPanelColumns = 64;
+inline constexpr int kPanelRowBytes = kPanelColumns * sizeof(Bf16);
+inline constexpr int kPanelAlignment = 8 * kPanelRowBytes;
+
+// Lives in shared memory. A round ends when all arrivals, and all bytes announced, have come.
+class Barrier {
+ public:
+  __device__ void Initialize(int arrivals) {
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(address()), "r"(arrivals) : "memory");
+  }
+
+  __device__ void Arrive() {
+    asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(address()) : "memory");
+  }
+
+  __device__ void ArriveAndExpect(int bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(address()), "r"(bytes)
+                 : "memory");
+  }
+
+  // Waits for the end of `round`, which is the current one or the one before. Round -1 has ended.
+  __device__ void Await(unsigned round) {
+    asm volatile(
+        "{ .reg .pred done;\n"
+        "again: mbarrier.try_wait.parity.shared.b64 done, [%0], %1;\n"
+        "@!done bra again; }" ::"r"(address()),
+        "r"(round % 2)
+        : "memory");
+  }
+
+  __device__ uint32_t address() const { return SharedAddress(&state_); }
+
+ private:
+  uint64_t state_;
+};
+
+// Shows the copy engine the barriers that this thread has initialised.
+__device__ __forceinline__ void PublishBarriers() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+// Hands a ring of buffers from producers to consumers, who each number the items from 0.
+template <int kStages>
+class Channel {
+ public:
+  __device__ void Initialize(int producer_arrivals, int consumer_warps) {
+    for (int stage = 0; stage < kStages; ++stage) {
+      full_[stage].Initialize(producer_arrivals);
+      empty_[stage].Initialize(consumer_warps);
+    }
+  }
+
+  // Waits until the item's buffer is free. Returns the barrier at which to announce the item.
+  __device__ Barrier& Reserve(unsigned item) {
+    empty_[item % kStages].Await(item / kStages - 1);
+    return full_[item % kStages];
+  }
+
+  __device__ void Await(unsigned item) { full_[item % kStages].Await(item / kStages); }
+
+  __device__ void Release(unsigned item) {
+    __syncwarp();
+    if (Lane() == 0) empty_[item % kStages].Arrive();
+  }
+
+ private:
+  Barrier full_[kStages];
+  Barrier empty_[kStages];
+};
+
+// Starts to copy the box of `map` whose corner is `at`. What lies outside the map reads as zeros.
+__device__ __forceinline__ void CopyBox(uint32_t to, const CUtensorMap& map, int3 at,
+                                        Barrier& done) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes "
+      "[%0], [%1, {%2, %3, %4}], [%5];" ::"r"(to),
+      "l"(&map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(done.address())
+      : "memory");
+}
+
+// A warpgroup gives up registers, or takes those given up, to have this many a thread.
+template <int kRegisters>
+__device__ __forceinline__ void ShrinkRegisters() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+template <int kRegisters>
+__device__ __forceinline__ void GrowRegisters() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
+// Describes to the tensor cores a tile whose panels have kRows. Adding n moves it by 16 n bytes.
+template <int kRows>
+__device__ __forceinline__ uint64_t DescribePanels(uint32_t address) {
+  constexpr uint64_t kToNextPanel = kRows * kPanelRowBytes / 16;
+  constexpr uint64_t kToNextEightRows = kPanelAlignment / 16;
+  constexpr uint64_t kSwizzle128 = 1;
+  return (address / 16 & 0x3fff) | kToNextPanel << 16 | kToNextEightRows << 32 | kSwizzle128 << 62;
+}
+
+// Keeps the compiler from moving a use of `sum` across the neighbouring statement.
+template <int kColumns>
+__device__ __forceinline__ void Pin(Accumulator<kColumns>& sum) {
+#pragma unroll
+  for (int j = 0; j < kColumns / 8; ++j) {
+    float(&four)[4] = sum.at[j];
+    asm volatile("" : "+f"(four[0]), "+f"(four[1]), "+f"(four[2]), "+f"(four[3])::"memory");
+  }
+}
+
+// Products into `sum` go between these two.
+template <int kColumns>
+__device__ __forceinline__ void BeginProducts(Accumulator<kColumns>& sum) {
+  Pin(sum);
+  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+}
+__device__ __forceinline__ void CommitProducts() {
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+// Waits for all committed groups of products but the newest kPending, after which `sum` is ready.
+template <int kPending, int kColumns>
+__device__ __forceinline__ void AwaitProducts(Accumulator<kColumns>& sum) {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+  Pin(sum);
+}
+
+#define RIDGE_COLUMNS_8(i) \
+  "+f"(sum.at[i][0]), "+f"(sum.at[i][1]), "+f"(sum.at[i][2]), "+f"(sum.at[i][3])
+#define RIDGE_COLUMNS_32(i) \
+  RIDGE_COLUMNS_8(i), RIDGE_COLUMNS_8(i + 1), RIDGE_COLUMNS_8(i + 2), RIDGE_COLUMNS_8(i + 3)
+
+// Starts sum = left * right, plus sum if `add`. The rows of `right` in shared memory run along the
+// result's rows if kRowMajor, and are otherwise one for each of its columns.
+template <bool kRowMajor, int kColumns>
+__device__ __forceinline__ void StartProduct(const Operand& left, uint64_t right, bool add,
+                                             Accumulator<kColumns>& sum) {
+  if constexpr (kColumns == 64) {
+    asm volatile(
+        "{ .reg .pred add; setp.ne.b32 add, %37, 0;\n"
+        "wgmma.mma_async.sync.aligned.m64n64k16.f32.bf16.bf16 {"
+        "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "
+        "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, "
+        "{%32, %33, %34, %35}, %36, add, 1, 1, %38; }"
+        : RIDGE_COLUMNS_32(0), RIDGE_COLUMNS_32(4)
+        : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "l"(right), "r"(int{add}),
+          "n"(int{kRowMajor}));
+  } else {
+    static_assert(kColumns == 128);
+    asm volatile(
+        "{ .reg .pred add; setp.ne.b32 add, %69, 0;\n"
+        "wgmma.mma_async.sync.aligned.m64n128k16.f32.bf16.bf16 {"
+        "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "
+        "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, "
+        "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, "
+        "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63}, "
+        "{%64, %65, %66, %67}, %68, add, 1, 1, %70; }"
+        : RIDGE_COLUMNS_32(0), RIDGE_COLUMNS_32(4), RIDGE_COLUMNS_32(8), RIDGE_COLUMNS_32(12)
+        : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "l"(right), "r"(int{add}),
+          "n"(int{kRowMajor}));
+  }
+}
+
+#undef RIDGE_COLUMNS_32
+#undef RIDGE_COLUMNS_8
+
+}  // namespace ridge::cuda
