@@ -21,12 +21,17 @@ class GumbelNoise {
       : stream_(Mix(Mix(seed) + kGoldenRatio * (static_cast<uint64_t>(position) + 1))) {}
 
   RIDGE_HOST_DEVICE float operator()(int32_t token) const {
+    return -logf(-log1pf(-Uniform(token)));
+  }
+
+  // The draw in (0, 1) behind a token's noise, which is at most -log of it.
+  RIDGE_HOST_DEVICE float Uniform(int32_t token) const {
     const uint64_t bits = Mix(stream_ + kGoldenRatio * (static_cast<uint64_t>(token) + 1));
-    // Rare tokens win on the smallest values of `uniform`, so that is the end that keeps its
+    // Rare tokens win on the smallest values of the draw, so that is the end that keeps its
     // precision. With only 24 bits there, some token of a large vocabulary would reach the
     // largest noise once in a hundred draws.
-    const float uniform = fminf((static_cast<float>(bits >> 1) + 0.5F) * 0x1p-63F, 0x1.fffffep-1F);
-    return -logf(-log1pf(-uniform));
+    const float uniform = (static_cast<float>(bits >> 1) + 0.5F) * 0x1p-63F;
+    return uniform < 1 ? uniform : 0x1.fffffep-1F;
   }
 
   // No noise is outside these bounds, so a token further than their distance below the best one

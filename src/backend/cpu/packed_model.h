@@ -1,0 +1,32 @@
+#pragma once
+
+#include <span>
+
+#include "backend/cpu/kernels.h"
+#include "backend/cpu/memory.h"
+#include "backend/cpu/thread_pool.h"
+#include "engine/weights.h"
+
+namespace ridge::cpu {
+
+using Vector = std::span<const float>;
+
+// Owns a copy of a model's weights, with the matrices in the checkpoint's own number type and laid
+// out as panels for vectors of `lanes` floats. Immutable.
+class PackedModel {
+ public:
+  PackedModel(const WeightViews& views, int lanes, ThreadPool& threads);
+
+  static size_t Bytes(const WeightViews& views, int lanes);
+
+  const Weights<Vector, Matrix>& weights() const { return weights_; }
+
+ private:
+  Mapping memory_;
+  Weights<Vector, Matrix> weights_;
+};
+
+// Widens the weights of one of a matrix's outputs, such as a token's embedding.
+void UnpackOutput(const Matrix& matrix, int lanes, int output, float* out);
+
+}  // namespace ridge::cpu
