@@ -1,0 +1,13 @@
+# Apart from the Catch2 files, so that the reference is optimised.
+add_library(ridge_backend_harness STATIC device.cc reference.cc session.cc)
+target_link_libraries(ridge_backend_harness
+  PUBLIC ridge_cpu ridge_random_checkpoint PRIVATE ${CMAKE_DL_LIBS} ridge_warnings)
+
+ridge_test(backend LINK ridge_backend_harness)
+
+add_executable(forward_logits forward_logits.cc)
+target_link_libraries(forward_logits PRIVATE ridge_backend_harness ridge_warnings)
+
+if(RIDGE_CUDA AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cuda/CMakeLists.txt)
+  add_subdirectory(cuda)
+endif()

@@ -1,0 +1,3 @@
+add_library(ridge_random_checkpoint STATIC random_checkpoint.cc)
+target_include_directories(ridge_random_checkpoint PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(ridge_random_checkpoint PUBLIC ridge_model PRIVATE ridge_warnings)
