@@ -1,1 +1,1 @@
-ridge_library(engine PUBLIC ridge_kv)
+ridge_library(engine PUBLIC ridge_kv ridge_roofline)

@@ -10,6 +10,10 @@ inline constexpr int kPageTokens = 16;
 
 constexpr int PagesFor(int tokens) { return (tokens + kPageTokens - 1) / kPageTokens; }
 
+// How many of a prompt's pages a prefill may take from a cache. The last token is always computed,
+// since its logits are not cached.
+constexpr int ReusablePages(int tokens) { return (tokens - 1) / kPageTokens; }
+
 // The KV pool is BF16 as [page][layer][K|V][head][token][dim] on every backend, with keys stored
 // after rotation. A page holds all its layers because a put costs 6 us however small it is.
 struct KvLayout {

@@ -1,0 +1,161 @@
+#include "engine/batcher.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+
+namespace ridge {
+namespace {
+
+// A GPU's products cost the same up to each multiple of this many rows.
+constexpr int kRowTile = 128;
+
+// However slow the device, a step takes this much of a prompt, to spread the cost of reading the
+// weights.
+constexpr int kLeastChunkBesideDecodes = 16;
+constexpr int kLeastChunkAlone = 64;
+
+constexpr double kCorrectionGain = 0.05;
+
+int UnlaunchedTokens(const Sequence& sequence) { return sequence.job.length() - sequence.launched; }
+
+// Whether its next entry is a single token that yields another. That token is the last one known,
+// or one that a step in flight is sampling.
+bool Decodes(const Sequence& sequence) {
+  if (UnlaunchedTokens(sequence) > 0) return UnlaunchedTokens(sequence) == 1;
+  return !sequence.hand_off && sequence.unread_tokens < sequence.job.tokens_left;
+}
+
+}  // namespace
+
+Batcher::Batcher(const BatcherOptions& options, const CostModel& cost, std::vector<Event>& events)
+    : options_(options), cost_(cost), events_(events) {}
+
+void Batcher::Add(SequencePtr sequence) {
+  sequence->running = true;
+  sequence->launched = sequence->computed;
+  running_.push_back(std::move(sequence));
+}
+
+void Batcher::Remove(SequenceId id) {
+  const auto found = std::find_if(running_.begin(), running_.end(),
+                                  [&](const SequencePtr& sequence) { return sequence->id == id; });
+  if (found == running_.end()) return;
+  (*found)->running = false;
+  running_.erase(found);
+}
+
+std::optional<Step> Batcher::NextStep() {
+  if (std::ssize(flights_) >= options_.steps_in_flight || !ReserveDecodePages()) {
+    return std::nullopt;
+  }
+  Flight flight;
+  for (const SequencePtr& sequence : running_) {
+    if (Decodes(*sequence)) flight.Add(sequence, 1);
+  }
+  const Seconds allowance = cost_.StepAllowance(flight.work, options_.tpot);
+  bool first = true;
+  for (const SequencePtr& sequence : running_) {
+    if (UnlaunchedTokens(*sequence) <= 0) continue;
+    const int count = ChunkTokens(*sequence, flight.work, allowance, std::exchange(first, false));
+    if (count > 0) flight.Add(sequence, count);
+    if (UnlaunchedTokens(*sequence) > 0) break;
+  }
+  if (flight.chunks.empty()) return std::nullopt;
+
+  std::stable_partition(flight.chunks.begin(), flight.chunks.end(),
+                        [](const Chunk& chunk) { return chunk.count == 1; });
+  Step step;
+  for (const Chunk& chunk : flight.chunks) step.entries.push_back(EntryFor(chunk));
+  flights_.push_back(std::move(flight));
+  return step;
+}
+
+void Batcher::Finish(const StepResult& result) {
+  const Flight flight = std::move(flights_.front());
+  flights_.pop_front();
+  RIDGE_ASSERT(std::ssize(result.tokens) == flight.work.sampled);
+  cost_.Correct(flight.work, result.device_time, kCorrectionGain);
+
+  auto next_token = result.tokens.begin();
+  for (const Chunk& chunk : flight.chunks) {
+    Sequence& sequence = *chunk.sequence;
+    const TokenId token = chunk.samples ? *next_token++ : 0;
+    if (!sequence.running) continue;
+    sequence.MarkComputed(chunk.position + chunk.count);
+    if (!chunk.samples) continue;
+    --sequence.unread_tokens;
+    events_.emplace_back(event::Token{sequence.id, token});
+    if (sequence.hand_off || sequence.job.Append(token)) Remove(sequence.id);
+  }
+}
+
+int Batcher::prefill_tokens() const {
+  int tokens = 0;
+  for (const SequencePtr& sequence : running_) {
+    tokens += std::max(0, sequence->job.length() - sequence->computed - 1);
+  }
+  return tokens;
+}
+
+// Gives every reply the page for its next token. False means wait for the steps in flight: they
+// may end a reply, and they hold on to the pages of any that is preempted.
+bool Batcher::ReserveDecodePages() {
+  for (size_t index = 0; index < running_.size();) {
+    Sequence& sequence = *running_[index];
+    if (!Decodes(sequence) || sequence.lease.GrowTo(PagesFor(sequence.launched + 1))) {
+      ++index;
+    } else if (flights_.empty()) {
+      PreemptYoungest();
+    } else {
+      return false;
+    }
+  }
+  return true;
+}
+
+// The victim goes back to the scheduler. Its pages stay cached until they are needed, so little is
+// computed again. A prompt that is being handed off is spared, as it will soon leave anyway.
+void Batcher::PreemptYoungest() {
+  const auto victim = std::find_if(running_.rbegin(), running_.rend(),
+                                   [](const SequencePtr& sequence) { return !sequence->hand_off; });
+  const SequenceId id = (*victim)->id;
+  events_.emplace_back(event::OutOfPages{id});
+  Remove(id);
+}
+
+int Batcher::ChunkTokens(const Sequence& sequence, const Work& work, Seconds allowance,
+                         bool first) const {
+  const int rows = static_cast<int>(work.tokens);
+  const int room = options_.max_step_tokens - rows;
+  int count = cost_.TokensWithin(work, sequence.launched, room, allowance);
+  if (rows + count > kRowTile) count = std::max(0, count - (rows + count) % kRowTile);
+  if (first) count = std::max(count, rows == 0 ? kLeastChunkAlone : kLeastChunkBesideDecodes);
+  return std::min({count, room, UnlaunchedTokens(sequence)});
+}
+
+void Batcher::Flight::Add(const SequencePtr& sequence, int count) {
+  const int position = std::exchange(sequence->launched, sequence->launched + count);
+  const bool samples = UnlaunchedTokens(*sequence) <= 0;
+  sequence->unread_tokens += samples;
+  chunks.push_back({sequence, position, count, samples});
+
+  Work added = count == 1 ? Work::Decode(1, position + 1) : Work::Prefill(position, count);
+  added.sampled = samples;
+  work = work + added;
+}
+
+StepEntry Batcher::EntryFor(const Chunk& chunk) {
+  const Sequence& sequence = *chunk.sequence;
+  StepEntry entry{
+      .row = sequence.row.id(), .position = chunk.position, .pages = sequence.lease.pages()};
+  if (chunk.position < sequence.job.length()) {
+    const auto first = sequence.job.tokens.begin() + chunk.position;
+    entry.tokens.assign(first, first + chunk.count);
+  }
+  if (chunk.samples) entry.sampling = sequence.job.sampling;
+  return entry;
+}
+
+}  // namespace ridge

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "engine/backend.h"
+#include "model/shape.h"
+#include "protocol/worker_info.h"
+
+namespace ridge {
+
+// Times real steps on an idle backend: lone tokens for the memory rate and a prompt for the
+// arithmetic rate. It overwrites the pool's first pages, at most `pages` of them, and leaves the
+// backend warm. It takes a few tenths of a second, or a few steps if those are slower.
+Roofline MeasureRoofline(Backend& backend, const ModelShape& shape, int pages);
+
+}  // namespace ridge

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/ids.h"
+#include "protocol/sampling.h"
+
+namespace ridge {
+
+enum class FinishReason { kStop, kLength };
+
+// All that a worker needs to start a request, or to resume it where another worker left off.
+struct Job {
+  std::vector<TokenId> tokens;  // The prompt, then the reply so far.
+  int tokens_left = 0;          // How many more may be generated.
+  Sampling sampling;
+  std::vector<TokenId> end_tokens;
+  std::string cache_salt;  // Jobs with different salts share no page.
+
+  int length() const { return static_cast<int>(tokens.size()); }
+
+  // Takes in the next token, and says why the reply ends if it does.
+  std::optional<FinishReason> Append(TokenId token) {
+    tokens.push_back(token);
+    --tokens_left;
+    if (std::find(end_tokens.begin(), end_tokens.end(), token) != end_tokens.end()) {
+      return FinishReason::kStop;
+    }
+    if (tokens_left == 0) return FinishReason::kLength;
+    return std::nullopt;
+  }
+};
+
+}  // namespace ridge

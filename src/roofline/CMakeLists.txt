@@ -1,0 +1,1 @@
+ridge_library(roofline PUBLIC ridge_protocol ridge_model)

@@ -1,0 +1,79 @@
+#include "roofline/cost_model.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace ridge {
+namespace {
+
+// Attention's rate as a share of the products': 487 against 683 TFLOP/s on an H100 at 4k tokens.
+constexpr double kAttentionEfficiency = 0.7;
+
+// With nothing decoding, a step is as long as this: enough to run near the peak rate, and short
+// enough that a handoff overlaps the next chunk and a cancel is soon heard.
+constexpr Seconds kPrefillOnlyStep{0.06};
+
+// When decoding alone nearly spends the target, prompts still get a third of the time.
+constexpr double kLeastSlowdown = 1.5;
+
+}  // namespace
+
+CostModel::CostModel(const ModelShape& shape, const Roofline& roofline)
+    : layer_parameters_(static_cast<double>(shape.layers * shape.layer_parameters())),
+      head_parameters_(static_cast<double>(shape.head_parameters())),
+      flops_per_pair_(4.0 * shape.layers * shape.q_width()),       // q.k and p.v, two FLOPs each.
+      kv_bytes_per_token_(4.0 * shape.layers * shape.kv_width()),  // K and V, two bytes each.
+      roofline_(roofline) {}
+
+CostModel::Split CostModel::SplitByBound(const Work& work) const {
+  Split split;
+  const auto add = [&](double flops, double bytes) {
+    const double arithmetic = flops / roofline_.flops_per_second;
+    const double memory = bytes / roofline_.bytes_per_second;
+    (arithmetic > memory ? split.arithmetic_seconds : split.memory_seconds) +=
+        std::max(arithmetic, memory);
+  };
+  const auto add_product = [&](double parameters, int64_t rows) {
+    if (rows > 0) add(2 * parameters * rows, parameters * roofline_.weight_element_bytes);
+  };
+  add_product(layer_parameters_, work.tokens);
+  add_product(head_parameters_, work.sampled);
+  const double pair_flops = flops_per_pair_ / kAttentionEfficiency;
+  add(pair_flops * work.decode_context, kv_bytes_per_token_ * work.decode_context);
+  add(pair_flops * work.prefill_pairs, 0);
+  return split;
+}
+
+Seconds CostModel::Predict(const Work& work) const {
+  const Split split = SplitByBound(work);
+  return Seconds(split.arithmetic_seconds + split.memory_seconds);
+}
+
+void CostModel::Correct(const Work& work, Seconds measured, double gain) {
+  if (measured <= Seconds::zero()) return;
+  const Split split = SplitByBound(work);
+  const double predicted = split.arithmetic_seconds + split.memory_seconds;
+  const double speedup = predicted / measured.count();
+  roofline_.flops_per_second *= std::pow(speedup, gain * split.arithmetic_seconds / predicted);
+  roofline_.bytes_per_second *= std::pow(speedup, gain * split.memory_seconds / predicted);
+}
+
+Seconds CostModel::StepAllowance(const Work& decodes, std::optional<Seconds> tpot) const {
+  if (decodes.tokens == 0) return kPrefillOnlyStep;
+  return std::max(tpot.value_or(kDefaultTpotSlack * LoneStep()), kLeastSlowdown * Predict(decodes));
+}
+
+int CostModel::TokensWithin(const Work& work, int position, int limit, Seconds allowance) const {
+  int fits = 0;
+  while (fits < limit) {
+    const int middle = fits + (limit - fits + 1) / 2;
+    if (Predict(work + Work::Prefill(position, middle)) <= allowance) {
+      fits = middle;
+    } else {
+      limit = middle - 1;
+    }
+  }
+  return fits;
+}
+
+}  // namespace ridge

@@ -1,0 +1,1 @@
+ridge_library(scheduler PUBLIC ridge_kv ridge_roofline)

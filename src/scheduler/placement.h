@@ -1,0 +1,60 @@
+// Where a request's two phases should run. A pure function of the fleet as the scheduler sees it.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <optional>
+#include <string>
+
+#include "kv/layout.h"
+#include "protocol/policy.h"
+#include "scheduler/fleet.h"
+#include "scheduler/prefix_index.h"
+
+namespace ridge {
+
+struct Demand {
+  int tokens = 0;           // To have in KV before decoding starts.
+  int needed_context = 0;   // What the decode worker's pool must be able to hold.
+  int expected_tokens = 0;  // The likely length of the reply, at least 1.
+  bool decodes = true;      // False if only one token is allowed, which prefill samples.
+  int queued_behind = 0;
+  size_t page_bytes = 0;
+  PrefixIndex::Holdings holdings;
+
+  int HeldPages(WorkerId worker) const {
+    const auto held = holdings.find(worker);
+    return held == holdings.end() ? 0 : held->second;
+  }
+
+  // What a prefill there could skip.
+  int CachedTokens(WorkerId worker) const {
+    return std::min(HeldPages(worker), ReusablePages(tokens)) * kPageTokens;
+  }
+};
+
+struct Choice {
+  enum class Basis { kCost, kPolicy, kRoles, kOnlyOption, kOneToken, kNoUsablePair };
+
+  WorkerId prefill{};
+  WorkerId decode{};
+
+  // False if these workers cannot start it yet, and waiting for them beats those that can.
+  bool can_start = false;
+
+  Basis basis = Basis::kCost;
+  int candidates = 0;
+  Seconds ttft{};
+  Seconds tpot{};
+
+  bool split() const { return prefill != decode; }
+};
+
+// Empty if no worker's pool could ever hold the demand.
+std::optional<Choice> Place(const Fleet& fleet, const Demand& demand,
+                            const PlacementSettings& settings);
+
+// The reason for a choice, in a sentence for the reply.
+std::string Explain(const Choice& choice, const PlacementSettings& settings);
+
+}  // namespace ridge
