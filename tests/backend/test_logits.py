@@ -1,0 +1,129 @@
+"""Each backend's logits against those of transformers."""
+
+import random
+import subprocess
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy
+import pytest
+from transformers import AutoTokenizer
+
+from support import checkpoints
+from support.reference import Expected, Reference
+
+SHORT = 77
+LONG = 8203
+REPLY = 12
+
+
+@dataclass(frozen=True)
+class Case:
+    """A prompt, and then REPLY tokens fed one at a time."""
+
+    tokens: list[int]
+    swapped_page: int = -1
+
+    @property
+    def prompt_length(self):
+        return len(self.tokens) - REPLY
+
+    @property
+    def positions(self):
+        return [self.prompt_length // 3, *range(self.prompt_length - 1, len(self.tokens))]
+
+
+@pytest.fixture
+def ridge_logits(build_dir, tmp_path):
+    """Gives the logits of each case, from one load of the checkpoint."""
+
+    def run(device, folder, *cases):
+        numbers = []
+        for case in cases:
+            numbers += [case.prompt_length, case.swapped_page]
+            numbers += [len(case.positions), *case.positions, len(case.tokens), *case.tokens]
+        (tmp_path / "cases").write_text(" ".join(map(str, numbers)))
+        program = build_dir / "tests/bin/forward_logits"
+        subprocess.run(
+            [program, device, folder, tmp_path / "cases", tmp_path / "logits"], check=True
+        )
+        return numpy.split(numpy.fromfile(tmp_path / "logits", numpy.float32), len(cases))
+
+    return run
+
+
+@pytest.fixture
+def check_shape(ridge_logits, tmp_path):
+    """Compares a random checkpoint at two lengths, and shows that faults fail that comparison."""
+
+    def check(shape, devices, long_length, judged_as=None):
+        folder = checkpoints.checkpoint(shape)
+        config = checkpoints.SHAPES[shape].config
+        draw = random.Random(0)
+        cases = [
+            Case(draw.choices(range(config["vocab_size"]), k=length))
+            for length in (SHORT, long_length)
+        ]
+        with Reference(folder) as reference:
+            short, long = (
+                reference.expect(case.tokens, case.positions, judged_as or devices[0])
+                for case in cases
+            )
+            assert reference.peak_attention > 0.2
+
+        right, wrong = {}, {}
+        for device in devices:
+            logits = ridge_logits(device, folder, *cases, replace(cases[0], swapped_page=1))
+            right[f"{device}, short"] = short.error(logits[0])
+            right[f"{device}, long"] = long.error(logits[1])
+            wrong[f"{device}, swapped pages"] = short.error(logits[2])
+        if config["rope_parameters"]["rope_type"] != "default":
+            unscaled = checkpoints.without_rotary_scaling(folder, tmp_path / "unscaled")
+            wrong["no rotary scaling"] = long.error(*ridge_logits(devices[0], unscaled, cases[1]))
+
+        print(f"tolerances: {short.tolerance:.3f} short, {long.tolerance:.3f} long")
+        for name, error in (right | wrong).items():
+            print(f"{name}: {error:.2f} of the tolerance")
+        assert max(right.values()) <= 1
+        assert min(wrong.values()) > 1
+
+    return check
+
+
+@pytest.mark.parametrize("shape", [name for name in checkpoints.SHAPES if name.startswith("tiny")])
+def test_each_family_and_format(check_shape, shape):
+    check_shape(shape, ["cpu"], long_length=1100)
+
+
+def test_faults_exceed_the_gpu_tolerance_at_full_depth(check_shape):
+    check_shape("deep-llama", ["cpu"], long_length=300, judged_as="cuda")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("shape", ["llama-3.2-1b", "llama-3.1-8b"])
+def test_real_shapes_on_the_gpu(check_shape, shape):
+    check_shape(shape, ["cuda", "cuda-portable"], long_length=LONG)
+
+
+def test_default_model(ridge_logits, default_model):
+    text = Path(random.__file__).read_text()  # Long, and at hand wherever the tests run.
+    tokens = AutoTokenizer.from_pretrained(default_model).encode(text)
+    short, long = Case(tokens[:200]), Case(tokens[:8192])
+    assert len(long.tokens) == 8192
+
+    with Reference(default_model) as reference:
+        expected = reference.expect(short.tokens, short.positions, "cpu")
+        # A long pass is slow, so it borrows the tolerance. Attention averages over its keys, so
+        # more of them do not add to the error.
+        expected_long = Expected(reference.logits(long.tokens, long.positions), expected.tolerance)
+
+    logits = ridge_logits("cpu", default_model, short, long, replace(short, swapped_page=1))
+    errors = [expected.error(logits[0]), expected_long.error(logits[1]), expected.error(logits[2])]
+    print(f"tolerance {expected.tolerance:.3f}; short, long and swapped reach {errors} of it")
+    assert errors[0] <= 1
+    assert errors[1] <= 1
+    assert errors[2] > 1
+
+    greedy = logits[0].reshape(len(short.positions), -1).argmax(axis=1)
+    assert expected.greedy_error(greedy) <= 1
+    assert expected.greedy_error(greedy[::-1]) > 1
