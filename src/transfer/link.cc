@@ -130,10 +130,14 @@ void Link::Write(std::span<const PageCopy> pages, Done done) {
 void Link::Send(std::span<const Run> runs, std::optional<Time> deadline, Done done) {
   Batch& batch = batches_.emplace_back(Batch{.deadline = deadline, .done = std::move(done)});
   const PoolShape& own = local_.card.pool;
-  const ucp_request_param_t put{
+  ucp_request_param_t put{
       .op_attr_mask = UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FIELD_MEMH,
       .memory_type = local_.card.gpu ? UCS_MEMORY_TYPE_CUDA : UCS_MEMORY_TYPE_HOST,
       .memh = local_.memory};
+  // Without its CUDA modules UCX cannot price the receiver's copy into a GPU, and so finds no
+  // protocol at all. This flag has it price the sender's side alone.
+  if (peer_.gpu && !local_.card.gpu) put.op_attr_mask |= UCP_OP_ATTR_FLAG_FAST_CMPL;
+
   for (const Run& run : runs) {
     if (error_) return;
     const auto* source = reinterpret_cast<const void*>(own.address + run.from * own.page_bytes);

@@ -80,8 +80,6 @@ void Configure(ucp_config_t* config, const TransportOptions& options) {
     // POSIX ones must fit in /dev/shm, and it writes all through them at once.
     prefer("TLS", "^posix");
     prefer("ALLOC_PRIO", "md:sysv,thp,mmap");
-    // The newer protocols cannot write to a peer's GPU from a process without the CUDA modules.
-    prefer("PROTO_ENABLE", "n");
     if (!UserSetting("MODULES")) {
       CheckUcx(ucs_global_opts_set_value("MODULES", "^cuda"), "leave out its CUDA modules");
     }
