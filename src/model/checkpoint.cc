@@ -149,9 +149,10 @@ class Checkpoint::Files {
                   Printable(fmt::to_string(fmt::join(tensor.shape, ", "))), fmt::join(shape, ", "));
     }
     if (tensor.bytes.size() != view.bytes()) {
-      throw Error(ErrorCode::kDataLoss,
-                  "{} is corrupt: tensor {} needs {} bytes, but has {}; download it again",
-                  tensor.file, name, view.bytes(), tensor.bytes.size());
+      throw Error(
+          ErrorCode::kDataLoss,
+          "{} is corrupt: tensor {} needs {} bytes, but has {}; delete it and download it again",
+          tensor.file, name, view.bytes(), tensor.bytes.size());
     }
     return view;
   }

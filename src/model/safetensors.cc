@@ -22,12 +22,14 @@ constexpr size_t kLengthBytes = sizeof(uint64_t);
 constexpr size_t kMaxHeaderBytes = 16 * kMiB;
 
 Error Truncated(const fs::path& file, std::string_view expected, size_t found) {
-  return {ErrorCode::kDataLoss, "{} is truncated: expected {} bytes, found {}; download it again",
+  return {ErrorCode::kDataLoss,
+          "{} is truncated: expected {} bytes, found {}; delete it and download it again",
           file.string(), expected, found};
 }
 
 Error Corrupt(const fs::path& file, std::string_view problem) {
-  return {ErrorCode::kDataLoss, "{} is corrupt: {}; download it again", file.string(), problem};
+  return {ErrorCode::kDataLoss, "{} is corrupt: {}; delete it and download it again", file.string(),
+          problem};
 }
 
 Error Unreadable(const fs::path& file, std::string_view reason) {

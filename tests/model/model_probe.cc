@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/sha256.h"
 #include "model/checkpoint.h"
+#include "model/hub.h"
 
 namespace ridge {
 namespace {
@@ -57,6 +58,12 @@ std::string Describe(const WeightViews& weights) {
 
 std::string Run(const std::vector<std::string>& words) {
   if (words.at(0) == "shape") return Describe(ReadModelShape(words.at(1)));
+  if (words[0] == "locate") {
+    const auto revision = words.size() > 2 ? std::optional(words[2]) : std::nullopt;
+    const ModelLocation found = LocateModel(words.at(1), revision);
+    return fmt::format(R"({{"folder": "{}", "revision": "{}"}})", found.folder.string(),
+                       found.revision);
+  }
   const Checkpoint checkpoint(words.at(1));
   if (words[0] == "weights") return Describe(checkpoint.weights());
   return fmt::format(R"({{"shape": {}, "end_tokens": [{}], "fingerprint": "{}"}})",
