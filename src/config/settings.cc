@@ -1,0 +1,188 @@
+#include "config/settings.h"
+
+#include <map>
+
+#include "base/ascii.h"
+#include "base/home.h"
+#include "base/quote.h"
+#include "config/section.h"
+#include "config/values.h"
+#include "model/hub.h"
+
+namespace ridge {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kSchema[] = {
+    "model",
+    "revision",
+    "listen",
+    "listen.grpc",
+    "listen.http",
+    "workers",
+    "workers[].name",
+    "workers[].device",
+    "workers[].role",
+    "workers[].memory",
+    "workers[].kv_tokens",
+    "workers[].threads",
+    "workers[].model_folder",
+    "workers[].ucx_interface",
+    "workers[].kernels",
+    "placement",
+    "placement.policy",
+    "placement.objective",
+    "placement.slo",
+    "placement.slo.ttft",
+    "placement.slo.tpot",
+    "placement.max_queue",
+    "placement.allow_tcp",
+    "fleet",
+    "fleet[].profile",
+    "fleet[].count",
+};
+
+constexpr int kMaxKvTokens = 1 << 30;
+constexpr int kMaxThreads = 1024;
+constexpr int kMaxQueue = 1 << 20;
+constexpr int kMaxFleetCount = 1 << 20;
+
+constexpr std::string_view kUnused = "this version of Ridge has no use for it, so it is ignored";
+
+// Parsers for Section::Get.
+
+auto Count(int max) {
+  return [max](const std::string& text) { return ParseCount(text, max); };
+}
+
+template <typename Enum>
+auto Choice(std::span<const std::string_view> names) {
+  return [names](const std::string& text) { return static_cast<Enum>(ParseChoice(text, names)); };
+}
+
+template <typename Check>
+auto CheckedBy(Check check) {
+  return [check](const std::string& text) {
+    check(text);
+    return text;
+  };
+}
+
+auto FolderIn(const fs::path& base) {
+  return [&base](const std::string& text) {
+    return (base / ExpandHome(text)).lexically_normal().string();
+  };
+}
+
+void CheckInterface(std::string_view text) {
+  if (IsWord(text, "-_.:,")) return;
+  throw Error(ErrorCode::kInvalidArgument,
+              "{} is not a list of network devices; write them without spaces, such as eth0 or "
+              "\"mlx5_0:1,mlx5_1:1\"",
+              Quoted(text));
+}
+
+WorkerSettings ReadWorker(const Section& entry, const fs::path& base) {
+  constexpr std::array<std::string_view, 2> kKernels = {"auto", "portable"};
+  return {.name = entry.Get("name", CheckedBy(CheckWorkerName)).value_or(""),
+          .device = entry.Get("device", ParseDevice).value_or(Device()),
+          .role = entry.Get("role", ParseRole).value_or(Role::kAuto),
+          .memory_bytes = entry.Get("memory", ParseSize),
+          .kv_tokens = entry.Get("kv_tokens", Count(kMaxKvTokens)),
+          .threads = entry.Get("threads", Count(kMaxThreads)),
+          .model_folder = entry.Get("model_folder", FolderIn(base)),
+          .ucx_interface = entry.Get("ucx_interface", CheckedBy(CheckInterface)),
+          .portable_kernels = entry.Get("kernels", Choice<bool>(kKernels)).value_or(false)};
+}
+
+std::vector<WorkerSettings> ReadWorkers(const std::vector<Section>& entries, const fs::path& base) {
+  std::vector<WorkerSettings> workers;
+  std::map<std::string, size_t> owners;
+  for (const Section& entry : entries) {
+    const std::string& name = workers.emplace_back(ReadWorker(entry, base)).name;
+    const auto [owner, is_new] = owners.emplace(name, workers.size() - 1);
+    if (!is_new && !name.empty()) {
+      throw entry.Fault(
+          "name", fmt::format("{} is already the name of workers[{}]; give each worker its own",
+                              Quoted(name), owner->second));
+    }
+  }
+  int next = 0;
+  for (WorkerSettings& worker : workers) {
+    while (worker.name.empty()) {
+      const std::string name = fmt::format("w{}", next++);
+      if (!owners.contains(name)) worker.name = name;
+    }
+  }
+  return workers;
+}
+
+PlacementSettings ReadPlacement(const Section& section) {
+  const PlacementSettings defaults;
+  const Section slo = section.Map("slo");
+  return {
+      .policy = section.Get("policy", Choice<Policy>(kPolicyNames)).value_or(defaults.policy),
+      .objective =
+          section.Get("objective", Choice<Objective>(kObjectiveNames)).value_or(defaults.objective),
+      .slo = {.ttft = slo.Get("ttft", ParseDuration), .tpot = slo.Get("tpot", ParseDuration)},
+      .max_queue = section.Get("max_queue", Count(kMaxQueue)).value_or(defaults.max_queue),
+      .allow_tcp = section.Get("allow_tcp", ParseFlag).value_or(defaults.allow_tcp)};
+}
+
+void ReadModel(const Section& top, const fs::path& base, Settings& settings) {
+  bool is_folder = false;
+  const auto parse = [&](const std::string& text) {
+    if (text.find("://") != std::string::npos) {
+      throw Error(ErrorCode::kInvalidArgument,
+                  "{} is a URL; give a folder or a hub name such as {}", Quoted(text),
+                  kDefaultModel);
+    }
+    is_folder = !IsHubName(text, base);
+    return is_folder ? FolderIn(base)(text) : text;
+  };
+  settings.model = top.Get("model", parse).value_or(settings.model);
+  settings.revision = top.Get("revision", CheckedBy(CheckRevision));
+  if (!is_folder) return;
+  // Not an error: the file may be checked on one host and served on another.
+  if (std::error_code ignored; !fs::is_directory(settings.model, ignored)) {
+    settings.warnings.push_back(
+        top.Message("model", fmt::format("no such folder on this host: {}", settings.model)));
+  }
+  if (settings.revision) {
+    settings.warnings.push_back(
+        top.Message("revision", "is ignored, because the model is a folder"));
+  }
+}
+
+void CheckFleet(const std::vector<Section>& entries) {
+  for (const Section& entry : entries) {
+    if (!entry.Get("profile", [](const std::string& text) { return text; }))
+      throw entry.Fault("profile", "is missing; name a device, such as h200");
+    entry.Get("count", Count(kMaxFleetCount));
+  }
+}
+
+}  // namespace
+
+Settings LoadSettings(const fs::path& file) {
+  const YamlTree tree(file);
+  const Section top(tree, kSchema);
+  const fs::path base = fs::weakly_canonical(fs::absolute(file).parent_path());
+
+  Settings settings;
+  ReadModel(top, base, settings);
+  const Section listen = top.Map("listen");
+  settings.grpc_address =
+      listen.Get("grpc", CheckedBy(CheckAddress)).value_or(settings.grpc_address);
+  if (listen.Get("http", CheckedBy(CheckAddress)))
+    settings.warnings.push_back(listen.Message("http", kUnused));
+  const std::vector<Section> workers = top.List("workers");
+  if (top.HasList("workers")) settings.workers = ReadWorkers(workers, base);
+  settings.placement = ReadPlacement(top.Map("placement"));
+  CheckFleet(top.List("fleet"));
+  if (top.Has("fleet")) settings.warnings.push_back(top.Message("fleet", kUnused));
+  return settings;
+}
+
+}  // namespace ridge

@@ -1,0 +1,26 @@
+// The spellings of single values. Letter case never matters. Each parser throws an Error that
+// quotes the text and gives the valid forms. Private to this library.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "base/units.h"
+
+namespace ridge {
+
+// The word that `typed` is most likely a slip for, if any is close.
+std::optional<std::string_view> Nearest(std::string_view typed,
+                                        std::span<const std::string_view> words);
+
+// The index of `text` in `names`.
+size_t ParseChoice(std::string_view text, std::span<const std::string_view> names);
+
+bool ParseFlag(std::string_view text);
+int ParseCount(std::string_view text, int max);  // From 1 to `max`.
+Seconds ParseDuration(std::string_view text);
+size_t ParseSize(std::string_view text);
+
+}  // namespace ridge
