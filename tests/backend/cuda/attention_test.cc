@@ -272,6 +272,10 @@ TEST_CASE("Attention merges the parts of long contexts", "[attention]") {
   CheckAttention({1, 1, dim}, {{960, 100}});
 }
 
+TEST_CASE("Attention spans 128k tokens", "[attention]") {
+  CheckAttention({2, 1, 64}, {{131071, 1}, {131060, 12}});
+}
+
 TEST_CASE("Attention gives a block several tasks", "[attention]") {
   const int dim = GENERATE(64, 128);
   std::vector<Chunk> chunks;

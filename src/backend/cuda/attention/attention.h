@@ -45,7 +45,8 @@ struct AttentionTensors {
 };
 
 // Belongs to the device that is current at construction. Its launches share a workspace, so they
-// all go to one stream. Results depend only on the inputs and the device's model.
+// all go to one stream. The same step gives the same bits on the same model of GPU, but a row's
+// rounding depends on the other entries, because they decide where its keys are split.
 class Attention {
  public:
   // Throws if no kernel has the shape. Allocates up to 30 MB on the device.

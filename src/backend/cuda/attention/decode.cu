@@ -17,25 +17,26 @@ constexpr int kRingBytes = kStages * kStageBytes;
 
 constexpr int StageKeys(int head_dim) { return kStageBytes / (2 * head_dim * sizeof(Bf16)); }
 
-// Four columns of a row of a partial result. Few of a band's rows are in use here, so partial
-// results are merged in strips, with which every thread has work and many loads are in flight.
+// The four sums at `offset` in a row of a partial result. Few of a band's rows are in use here, so
+// partial results are merged in strips, with which every thread has work and many loads are in
+// flight.
 template <int kDim>
 struct Strip {
-  __device__ static Strip Load(const float* row, int column) {
+  __device__ static Strip Load(const float* row, int offset) {
     const float2 totals = *reinterpret_cast<const float2*>(row + kDim);
-    return {*reinterpret_cast<const float4*>(row + column), totals.x, totals.y};
+    return {*reinterpret_cast<const float4*>(row + offset), totals.x, totals.y};
   }
 
   // Merges the same row of `parts` results that lie `stride` floats apart, kBatch at a time.
   template <int kBatch>
-  __device__ static Strip Merge(const float* row, int column, int parts, int stride) {
+  __device__ static Strip Merge(const float* row, int offset, int parts, int stride) {
     Strip total;
     for (int first = 0; first < parts; first += kBatch) {
       Strip strips[kBatch];
       Strip merged{.max = total.max};
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
-        if (first + i < parts) strips[i] = Load(row + (first + i) * stride, column);
+        if (first + i < parts) strips[i] = Load(row + (first + i) * stride, offset);
       }
 #pragma unroll
       for (const Strip& strip : strips) merged.max = fmaxf(merged.max, strip.max);
@@ -57,18 +58,18 @@ struct Strip {
     sum += share * other.sum;
   }
 
-  __device__ void Save(float* row, int column) const {
-    *reinterpret_cast<float4*>(row + column) = weighted;
-    if (column == 0) *reinterpret_cast<float2*>(row + kDim) = {max, sum};
+  __device__ void Save(float* row, int offset) const {
+    *reinterpret_cast<float4*>(row + offset) = weighted;
+    if (offset == 0) *reinterpret_cast<float2*>(row + kDim) = {max, sum};
   }
 
   __device__ void Write(const KernelArguments& arguments, const Task& task, int row,
-                        int column) const {
+                        int offset) const {
     const float inverse = __fdividef(1, sum);
     Bf16* out = arguments.out + RowOffset<kDim>(task, row, arguments.group, arguments.out_stride);
-    *reinterpret_cast<uint2*>(out + column) = {
-        PackBf16(weighted.x * inverse, weighted.y * inverse),
-        PackBf16(weighted.z * inverse, weighted.w * inverse)};
+    auto* pairs = reinterpret_cast<uint32_t*>(out + offset / 16 * 16 + offset % 16 / 2);
+    pairs[0] = PackBf16(weighted.x * inverse, weighted.y * inverse);
+    pairs[4] = PackBf16(weighted.z * inverse, weighted.w * inverse);
   }
 
   float4 weighted = {};
@@ -84,18 +85,18 @@ __device__ __forceinline__ void Finish(const KernelArguments& arguments, const T
   constexpr int kRowFloats = PartialRowFloats(kDim);
   constexpr int kSlotFloats = kBandRows * kRowFloats;
   constexpr int kRowThreads = kDim / 4;
-  const int column = threadIdx.x % kRowThreads * 4;
+  const int offset = threadIdx.x % kRowThreads * 4;
   float* slots = arguments.partials + task.first_slot * kSlotFloats;
 
   __syncthreads();
 #pragma unroll 1
   for (int row = threadIdx.x / kRowThreads; row < task.rows; row += kThreads / kRowThreads) {
-    const auto strip = Strip<kDim>::template Merge<kWarps>(rings + row * kRowFloats, column, kWarps,
+    const auto strip = Strip<kDim>::template Merge<kWarps>(rings + row * kRowFloats, offset, kWarps,
                                                            kRingBytes / sizeof(float));
     if (task.parts == 1) {
-      strip.Write(arguments, task, row, column);
+      strip.Write(arguments, task, row, offset);
     } else {
-      strip.Save(slots + task.part * kSlotFloats + row * kRowFloats, column);
+      strip.Save(slots + task.part * kSlotFloats + row * kRowFloats, offset);
     }
   }
   __syncthreads();
@@ -104,8 +105,8 @@ __device__ __forceinline__ void Finish(const KernelArguments& arguments, const T
   if (!__syncthreads_or(threadIdx.x == 0 && ArriveLast(arrivals, task.parts))) return;
 #pragma unroll 1
   for (int row = threadIdx.x / kRowThreads; row < task.rows; row += kThreads / kRowThreads) {
-    Strip<kDim>::template Merge<16>(slots + row * kRowFloats, column, task.parts, kSlotFloats)
-        .Write(arguments, task, row, column);
+    Strip<kDim>::template Merge<16>(slots + row * kRowFloats, offset, task.parts, kSlotFloats)
+        .Write(arguments, task, row, offset);
   }
 }
 
@@ -193,8 +194,8 @@ AttentionKernel DecodeKernel(int head_dim) {
           .tiling = {.rows = kBandRows,
                      .keys = kWarps * StageKeys(head_dim),
                      .task_cost = 4 * StageKeys(head_dim),
-                     .split_cost = 8 * StageKeys(head_dim),
-                     .merge_cost = StageKeys(head_dim) / 4}};
+                     .split_cost = 10 * StageKeys(head_dim),
+                     .merge_cost = 3 * StageKeys(head_dim) / 4}};
 }
 
 }  // namespace ridge::cuda

@@ -11,12 +11,6 @@ namespace ridge::cuda {
 inline constexpr int kGroupWarps = 4;
 inline constexpr int kGroupThreads = kGroupWarps * kWarpThreads;
 
-// The copy engine and the tensor cores agree on tiles of 128-byte rows, permuted as SharedTile's
-// are and aligned to 8 of them. A wider tile is several such panels.
-inline constexpr int kPanelColumns = 64;
-inline constexpr int kPanelRowBytes = kPanelColumns * sizeof(Bf16);
-inline constexpr int kPanelAlignment = 8 * kPanelRowBytes;
-
 // Lives in shared memory. A round ends when all arrivals, and all bytes announced, have come.
 class Barrier {
  public:
@@ -49,8 +43,8 @@ class Barrier {
   uint64_t state_;
 };
 
-// Shows the copy engine the barriers that this thread has initialised.
-__device__ __forceinline__ void PublishBarriers() {
+// Shows the copy engine and the tensor cores what this thread has put in shared memory.
+__device__ __forceinline__ void PublishShared() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
@@ -103,14 +97,29 @@ __device__ __forceinline__ void GrowRegisters() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
 }
 
-// Describes to the tensor cores a tile whose panels have kRows. Adding n moves it by 16 n bytes.
-template <int kRows>
-__device__ __forceinline__ uint64_t DescribePanels(uint32_t address) {
-  constexpr uint64_t kToNextPanel = kRows * kPanelRowBytes / 16;
-  constexpr uint64_t kToNextEightRows = kPanelAlignment / 16;
-  constexpr uint64_t kSwizzle128 = 1;
-  return (address / 16 & 0x3fff) | kToNextPanel << 16 | kToNextEightRows << 32 | kSwizzle128 << 62;
-}
+// A matrix in shared memory, whose atoms are aligned to their size, as the tensor cores take it.
+class SharedMatrix {
+ public:
+  // The next atom lies `across` bytes on along a row, and `down` bytes on along a column.
+  __device__ SharedMatrix(uint32_t address, int across, int down)
+      : descriptor_((address / 16 & 0x3fff) | uint64_t(across / 16) << 16 |
+                    uint64_t(down / 16) << 32 | kSwizzle128),
+        across_(across),
+        down_(down) {}
+
+  // The descriptors of 16 columns, and of 16 rows, from 16 * step.
+  __device__ uint64_t Columns(int step) const {
+    return descriptor_ + (step / 4 * across_ + step % 4 * 16 * sizeof(Bf16)) / 16;
+  }
+  __device__ uint64_t Rows(int step) const { return descriptor_ + 2 * step * down_ / 16; }
+
+ private:
+  static constexpr uint64_t kSwizzle128 = uint64_t{1} << 62;
+
+  uint64_t descriptor_;
+  int across_;
+  int down_;
+};
 
 // Keeps the compiler from moving a use of `sum` across the neighbouring statement.
 template <int kColumns>
@@ -139,43 +148,53 @@ __device__ __forceinline__ void AwaitProducts(Accumulator<kColumns>& sum) {
   Pin(sum);
 }
 
-#define RIDGE_COLUMNS_8(i) \
+// An instruction names each register of its accumulator.
+#define RIDGE_SUM_8(i) \
   "+f"(sum.at[i][0]), "+f"(sum.at[i][1]), "+f"(sum.at[i][2]), "+f"(sum.at[i][3])
-#define RIDGE_COLUMNS_32(i) \
-  RIDGE_COLUMNS_8(i), RIDGE_COLUMNS_8(i + 1), RIDGE_COLUMNS_8(i + 2), RIDGE_COLUMNS_8(i + 3)
+#define RIDGE_SUM_32(i) RIDGE_SUM_8(i), RIDGE_SUM_8(i + 1), RIDGE_SUM_8(i + 2), RIDGE_SUM_8(i + 3)
+#define RIDGE_SUM_64(i) RIDGE_SUM_32(i), RIDGE_SUM_32(i + 4)
+#define RIDGE_NAMES_64                                                     \
+  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
+  "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define RIDGE_NAMES_128                                                                \
+  RIDGE_NAMES_64                                                                       \
+  ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
+  "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
 
-// Starts sum = left * right, plus sum if `add`. The rows of `right` in shared memory run along the
-// result's rows if kRowMajor, and are otherwise one for each of its columns.
-template <bool kRowMajor, int kColumns>
-__device__ __forceinline__ void StartProduct(const Operand& left, uint64_t right, bool add,
-                                             Accumulator<kColumns>& sum) {
-  if constexpr (kColumns == 64) {
-    asm volatile(
-        "{ .reg .pred add; setp.ne.b32 add, %37, 0;\n"
-        "wgmma.mma_async.sync.aligned.m64n64k16.f32.bf16.bf16 {"
-        "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "
-        "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, "
-        "{%32, %33, %34, %35}, %36, add, 1, 1, %38; }"
-        : RIDGE_COLUMNS_32(0), RIDGE_COLUMNS_32(4)
-        : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "l"(right), "r"(int{add}),
-          "n"(int{kRowMajor}));
-  } else {
-    static_assert(kColumns == 128);
-    asm volatile(
-        "{ .reg .pred add; setp.ne.b32 add, %69, 0;\n"
-        "wgmma.mma_async.sync.aligned.m64n128k16.f32.bf16.bf16 {"
-        "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "
-        "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, "
-        "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, "
-        "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63}, "
-        "{%64, %65, %66, %67}, %68, add, 1, 1, %70; }"
-        : RIDGE_COLUMNS_32(0), RIDGE_COLUMNS_32(4), RIDGE_COLUMNS_32(8), RIDGE_COLUMNS_32(12)
-        : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "l"(right), "r"(int{add}),
-          "n"(int{kRowMajor}));
-  }
+// Starts sum = left * transpose(right), plus sum if `add`, for 16 columns of each.
+__device__ __forceinline__ void StartDotProducts(uint64_t left, uint64_t right, bool add,
+                                                 Accumulator<128>& sum) {
+  asm volatile(
+      "{ .reg .pred add; setp.ne.b32 add, %66, 0;\n"
+      "wgmma.mma_async.sync.aligned.m64n128k16.f32.bf16.bf16 {" RIDGE_NAMES_128
+      "}, "
+      "%64, %65, add, 1, 1, 0, 0; }"
+      : RIDGE_SUM_64(0), RIDGE_SUM_64(8)
+      : "l"(left), "l"(right), "r"(int{add}));
 }
 
-#undef RIDGE_COLUMNS_32
-#undef RIDGE_COLUMNS_8
+// Starts sum += left * right, for 16 rows of `right`.
+__device__ __forceinline__ void StartProduct(const Operand& left, uint64_t right,
+                                             Accumulator<64>& sum) {
+  asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32.bf16.bf16 {" RIDGE_NAMES_64
+               "}, "
+               "{%32, %33, %34, %35}, %36, 1, 1, 1, 1;"
+               : RIDGE_SUM_64(0)
+               : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "l"(right));
+}
+__device__ __forceinline__ void StartProduct(const Operand& left, uint64_t right,
+                                             Accumulator<128>& sum) {
+  asm volatile("wgmma.mma_async.sync.aligned.m64n128k16.f32.bf16.bf16 {" RIDGE_NAMES_128
+               "}, "
+               "{%64, %65, %66, %67}, %68, 1, 1, 1, 1;"
+               : RIDGE_SUM_64(0), RIDGE_SUM_64(8)
+               : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "l"(right));
+}
+
+#undef RIDGE_NAMES_128
+#undef RIDGE_NAMES_64
+#undef RIDGE_SUM_64
+#undef RIDGE_SUM_32
+#undef RIDGE_SUM_8
 
 }  // namespace ridge::cuda

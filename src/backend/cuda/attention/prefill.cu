@@ -75,7 +75,7 @@ AttentionKernel PortablePrefillKernel(int head_dim) {
           .shared_bytes = (kRows + 2 * kKeys) * head_dim * sizeof(Bf16),
           .blocks_per_multiprocessor = kBlocksPerMultiprocessor,
           .tiling = {
-              .rows = kRows, .keys = kKeys, .task_cost = 64, .split_cost = 64, .merge_cost = 32}};
+              .rows = kRows, .keys = kKeys, .task_cost = 64, .split_cost = 256, .merge_cost = 32}};
 }
 
 }  // namespace ridge::cuda

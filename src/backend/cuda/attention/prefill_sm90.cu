@@ -1,8 +1,8 @@
 // Attention for chunks of prompts, on Hopper.
 //
-// One warpgroup fetches queries, keys and values, running ahead into the block's next task. Two
-// more compute, each on half of the rows. They take turns at the tensor cores, and each works out
-// one tile's weights while the tile before is multiplied by its values.
+// One warpgroup fetches queries, keys and values, running ahead into the block's next task. The
+// others compute, each on 64 rows. Each works out one tile's weights while the tensor cores
+// multiply the tile before by its values, or serve another warpgroup.
 #include "backend/cuda/attention/hopper.cuh"
 #include "backend/cuda/attention/kernels.h"
 #include "backend/cuda/attention/pool_maps.h"
@@ -11,41 +11,54 @@
 namespace ridge::cuda {
 namespace {
 
-constexpr int kComputeWarps = 2 * kGroupWarps;
-constexpr int kThreads = kGroupThreads + kComputeWarps * kWarpThreads;
 constexpr int kQueryThreads = 2 * kWarpThreads;
-constexpr int kRows = kComputeWarps * kBandRows;
 constexpr int kKeys = 128;
 constexpr int kStages = 2;
-constexpr int kPanelBytes = kKeys * kPanelRowBytes;
-static_assert(PoolMaps::kBoxDims == kPanelColumns);
+constexpr int kPanelBytes = kKeys * kAtomRowBytes;
+static_assert(PoolMaps::kBoxDims == kAtomColumns);
 
-// Tiles of keys, or of values.
+// Narrow heads spend more of their time on the softmax, and leave registers for a third computing
+// warpgroup to fill it.
 template <int kDim>
-struct Ring {
+struct Team {
+  static constexpr int kComputeWarps = (kDim == 64 ? 3 : 2) * kGroupWarps;
+  static constexpr int kFetchRegisters = kDim == 64 ? 32 : 40;
+  static constexpr int kComputeRegisters = kDim == 64 ? 160 : 232;
+  static constexpr int kThreads = kGroupThreads + kComputeWarps * kWarpThreads;
+  static constexpr int kRows = kComputeWarps * kBandRows;
+};
+
+// Tiles of keys, or of values. The copy engine fills each as panels that are one atom wide.
+template <int kDim>
+struct alignas(kAtomBytes) Ring {
   static constexpr int kTileBytes = kKeys * kDim * sizeof(Bf16);
 
-  __device__ uint32_t Tile(unsigned item) const { return SharedAddress(tiles[item % kStages]); }
+  __device__ uint32_t Address(unsigned item) const { return SharedAddress(tiles[item % kStages]); }
+  __device__ SharedMatrix Tile(unsigned item) const {
+    return {Address(item), kPanelBytes, kAtomBytes};
+  }
 
   std::byte tiles[kStages][kTileBytes];
+  Channel<kStages> channel;
 };
 
 template <int kDim>
 struct Shared {
+  __device__ SharedTile<kDim> Queries(unsigned item) const {
+    return {SharedAddress(queries[item % kStages])};
+  }
+
   Ring<kDim> keys;
   Ring<kDim> values;
-  Bf16 queries[kRows][kDim];
-  Channel<kStages> key_channel;
-  Channel<kStages> value_channel;
-  Channel<1> query_channel;
+  Bf16 queries[kStages][Team<kDim>::kRows][kDim];
+  Channel<kStages> query_channel;
 };
 
 // One warp fetches the keys or the values, which lie `offset` elements into each page. Each lane
 // has one panel of one page.
 template <int kDim>
 __device__ __forceinline__ void FetchTiles(const KernelArguments& arguments, const PoolMaps& maps,
-                                           size_t offset, Ring<kDim>& ring,
-                                           Channel<kStages>& channel) {
+                                           size_t offset, Ring<kDim>& ring) {
   constexpr int kTilePages = kKeys / kPageTokens;
   constexpr int kHeadStride = kPageTokens * kDim;
   const int row = Lane() % kTilePages * kPageTokens;
@@ -60,14 +73,14 @@ __device__ __forceinline__ void FetchTiles(const KernelArguments& arguments, con
       // A page past the last key is a box wholly outside the map.
       const bool absent = key >= task.key_end;
       const int tokens = absent ? kPageTokens : min(task.key_end - key, kPageTokens);
-      const int3 corner = {panel * kPanelColumns, absent ? kPageTokens : 0,
+      const int3 corner = {panel * kAtomColumns, absent ? kPageTokens : 0,
                            page * page_heads + first_head + task.kv_head};
-      Barrier& full = channel.Reserve(item);
+      Barrier& full = ring.channel.Reserve(item);
       if (Lane() == 0) full.ArriveAndExpect(ring.kTileBytes);
       __syncwarp();
       AwaitPreviousKernel();
-      if (panel < kDim / kPanelColumns) {
-        CopyBox(ring.Tile(item) + panel * kPanelBytes + row * kPanelRowBytes,
+      if (panel < kDim / kAtomColumns) {
+        CopyBox(ring.Address(item) + panel * kPanelBytes + row * kAtomRowBytes,
                 maps.of_tokens[tokens - 1], corner, full);
       }
       __syncwarp();
@@ -80,66 +93,49 @@ __device__ __forceinline__ void FetchQueries(const KernelArguments& arguments,
                                              Shared<kDim>& shared) {
   unsigned item = 0;
   ForEachTask(arguments, [&](const Task& task) {
-    Barrier& full = shared.query_channel.Reserve(item++);
+    Barrier& full = shared.query_channel.Reserve(item);
     AwaitPreviousKernel();
-    CopyQueries<kRows, kQueryThreads>(arguments, task,
-                                      SharedTile<kDim>{SharedAddress(shared.queries)});
+    CopyQueries<Team<kDim>::kRows, kQueryThreads>(arguments, task, shared.Queries(item++));
     CommitCopies();
     AwaitCopies<0>();
+    PublishShared();
     full.Arrive();
   });
 }
 
-// Makes the two computing warpgroups start their products in alternation.
-class Turns {
- public:
-  __device__ explicit Turns(int group) : group_(group) {
-    if (group == 1) Pass();
-  }
-
-  __device__ void Take() const {
-    asm volatile("bar.sync %0, %1;" ::"r"(1 + group_), "n"(2 * kGroupThreads) : "memory");
-  }
-
-  __device__ void Pass() const {
-    asm volatile("bar.arrive %0, %1;" ::"r"(2 - group_), "n"(2 * kGroupThreads) : "memory");
-  }
-
- private:
-  int group_;
-};
-
+// The queries stay in shared memory. ptxas 13.0 has been seen to overwrite an operand of wgmma that
+// is kept in registers across a loop.
 template <int kDim>
 __device__ __forceinline__ void Compute(const KernelArguments& arguments, int warp,
                                         Shared<kDim>& shared) {
-  const Turns turns(warp / kGroupWarps);
   const int first_row = warp * kBandRows;
   unsigned task_item = 0;
   unsigned item = 0;
 
   ForEachTask(arguments, [&](const Task& task) {
-    Operand queries[kDim / 16];
+    const SharedTile<kDim> rows =
+        shared.Queries(task_item).From(warp / kGroupWarps * kGroupWarps * kBandRows);
+    const SharedMatrix queries(rows.address, kAtomBytes, 8 * rows.kRowBytes);
     Operand weights[kKeys / 16];
     Accumulator<kKeys> scores;
     Band<kDim> band;
 
     const auto start_scores = [&](unsigned tile) {
-      const uint64_t keys = DescribePanels<kKeys>(shared.keys.Tile(tile));
+      const SharedMatrix keys = shared.keys.Tile(tile);
       BeginProducts(scores);
 #pragma unroll
       for (int step = 0; step < kDim / 16; ++step) {
-        const int bytes = step / 4 * kPanelBytes + step % 4 * 16 * sizeof(Bf16);
-        StartProduct<false>(queries[step], keys + bytes / 16, step > 0, scores);
+        StartDotProducts(queries.Columns(step), keys.Columns(step), step > 0, scores);
       }
       CommitProducts();
     };
     const auto start_values = [&](unsigned tile) {
-      const uint64_t values = DescribePanels<kKeys>(shared.values.Tile(tile));
-      shared.value_channel.Await(tile);
+      const SharedMatrix values = shared.values.Tile(tile);
+      shared.values.channel.Await(tile);
       BeginProducts(band.weighted);
 #pragma unroll
       for (int step = 0; step < kKeys / 16; ++step) {
-        StartProduct<true>(weights[step], values + step * kPanelRowBytes, true, band.weighted);
+        StartProduct(weights[step], values.Rows(step), band.weighted);
       }
       CommitProducts();
     };
@@ -148,29 +144,21 @@ __device__ __forceinline__ void Compute(const KernelArguments& arguments, int wa
       for (int step = 0; step < kKeys / 16; ++step) RoundWeights(scores, step, weights[step]);
     };
 
-    shared.query_channel.Await(task_item);
-#pragma unroll
-    for (int step = 0; step < kDim / 16; ++step) {
-      SharedTile<kDim>{SharedAddress(shared.queries)}.From(first_row).Load(step, queries[step]);
-    }
-    shared.query_channel.Release(task_item++);
     band.Start(arguments, task, first_row);
-
-    shared.key_channel.Await(item);
+    shared.query_channel.Await(task_item);
+    shared.keys.channel.Await(item);
     start_scores(item);
     AwaitProducts<0>(scores);
-    shared.key_channel.Release(item);
+    shared.keys.channel.Release(item);
     band.Weigh(scores, task.key_begin, arguments.scale);
     round_weights();
 
     for (int key = task.key_begin + kKeys; key < task.key_end; key += kKeys, ++item) {
-      shared.key_channel.Await(item + 1);
-      turns.Take();
+      shared.keys.channel.Await(item + 1);
       start_scores(item + 1);
       start_values(item);
-      turns.Pass();
       AwaitProducts<1>(scores);
-      shared.key_channel.Release(item + 1);
+      shared.keys.channel.Release(item + 1);
       band.Weigh(scores, key, arguments.scale);
       // The branch also keeps the compiler from moving the wait ahead of the weighing.
       if (band.MaxRose()) {
@@ -178,58 +166,66 @@ __device__ __forceinline__ void Compute(const KernelArguments& arguments, int wa
         band.Rescale();
       }
       AwaitProducts<0>(band.weighted);
-      shared.value_channel.Release(item);
+      shared.values.channel.Release(item);
       round_weights();
     }
 
+    shared.query_channel.Release(task_item++);
     start_values(item);
     AwaitProducts<0>(band.weighted);
-    shared.value_channel.Release(item++);
-    band.template Finish<kRows>(arguments, task, first_row);
+    shared.values.channel.Release(item++);
+    band.template Finish<Team<kDim>::kRows>(arguments, task, first_row);
   });
 }
 
 template <int kDim>
-__global__ void __launch_bounds__(kThreads, 1)
+__global__ void __launch_bounds__(Team<kDim>::kThreads, 1)
     Prefill(const __grid_constant__ KernelArguments arguments,
             const __grid_constant__ PoolMaps maps) {
-  extern __shared__ __align__(kPanelAlignment) std::byte memory[];
+  extern __shared__ __align__(kAtomBytes) std::byte memory[];
   auto& shared = *reinterpret_cast<Shared<kDim>*>(memory);
   if (threadIdx.x == 0) {
-    shared.key_channel.Initialize(1, kComputeWarps);
-    shared.value_channel.Initialize(1, kComputeWarps);
-    shared.query_channel.Initialize(kQueryThreads, kComputeWarps);
-    PublishBarriers();
+    shared.keys.channel.Initialize(1, Team<kDim>::kComputeWarps);
+    shared.values.channel.Initialize(1, Team<kDim>::kComputeWarps);
+    shared.query_channel.Initialize(kQueryThreads, Team<kDim>::kComputeWarps);
+    PublishShared();
   }
   __syncthreads();
 
   const int warp = Warp();
   if (warp < kGroupWarps) {
-    ShrinkRegisters<40>();
+    ShrinkRegisters<Team<kDim>::kFetchRegisters>();
     if (warp < 2) {
       FetchTiles(arguments, maps, arguments.layer_offset + warp * arguments.value_offset,
-                 warp == 0 ? shared.keys : shared.values,
-                 warp == 0 ? shared.key_channel : shared.value_channel);
+                 warp == 0 ? shared.keys : shared.values);
     } else {
       FetchQueries(arguments, shared);
     }
   } else {
-    GrowRegisters<232>();
+    GrowRegisters<Team<kDim>::kComputeRegisters>();
     AwaitPreviousKernel();
     ReleaseNextKernel();
     Compute(arguments, warp - kGroupWarps, shared);
   }
 }
 
+template <int kDim>
+AttentionKernel Describe() {
+  return {.function = reinterpret_cast<const void*>(Prefill<kDim>),
+          .threads = Team<kDim>::kThreads,
+          .shared_bytes = sizeof(Shared<kDim>),
+          .blocks_per_multiprocessor = 1,
+          .tiling = {.rows = Team<kDim>::kRows,
+                     .keys = kKeys,
+                     .task_cost = 192,
+                     .split_cost = 128,
+                     .merge_cost = 64}};
+}
+
 }  // namespace
 
 AttentionKernel HopperPrefillKernel(int head_dim) {
-  return {.function = reinterpret_cast<const void*>(head_dim == 64 ? Prefill<64> : Prefill<128>),
-          .threads = kThreads,
-          .shared_bytes = head_dim == 64 ? sizeof(Shared<64>) : sizeof(Shared<128>),
-          .blocks_per_multiprocessor = 1,
-          .tiling = {
-              .rows = kRows, .keys = kKeys, .task_cost = 128, .split_cost = 128, .merge_cost = 64}};
+  return head_dim == 64 ? Describe<64>() : Describe<128>();
 }
 
 }  // namespace ridge::cuda

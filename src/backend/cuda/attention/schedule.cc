@@ -11,7 +11,7 @@ namespace ridge::cuda {
 namespace {
 
 // How many tasks a block would get, in the splits that are worth trying.
-constexpr double kWaves[] = {0.25, 0.5, 1, 2, 3};
+constexpr double kWaves[] = {0.125, 0.25, 0.5, 1, 2, 3};
 
 // A schedule this close to an even share of the work ends the search.
 constexpr double kGoodEnough = 1.05;

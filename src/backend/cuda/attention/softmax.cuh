@@ -93,12 +93,14 @@ struct Band {
     for (int half = 0; half < 2; ++half) {
       const float total = RowSum(half);
       if (FragmentRow(half) >= rows) continue;
-      auto* row = reinterpret_cast<float2*>(partial + FragmentRow(half) * kPartialRow);
+      auto* row = reinterpret_cast<float4*>(partial + FragmentRow(half) * kPartialRow);
 #pragma unroll
-      for (int i = 0; i < kDim / 8; ++i) {
-        row[4 * i + Lane() % 4] = {weighted.at[i][2 * half], weighted.at[i][2 * half + 1]};
+      for (int i = 0; i < kDim / 16; ++i) {
+        const float* left = &weighted.at[2 * i][2 * half];
+        const float* right = &weighted.at[2 * i + 1][2 * half];
+        row[4 * i + Lane() % 4] = {left[0], left[1], right[0], right[1]};
       }
-      if (Lane() % 4 == 0) row[kDim / 2] = {max[half], total};
+      if (Lane() % 4 == 0) row[kDim / 4] = {max[half], total};
     }
   }
 
@@ -157,17 +159,20 @@ struct Band {
   __device__ void Absorb(const float* partial) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const auto* row = reinterpret_cast<const float2*>(partial + FragmentRow(half) * kPartialRow);
-      const auto [part_max, part_sum] = row[kDim / 2];
+      const auto* row = reinterpret_cast<const float4*>(partial + FragmentRow(half) * kPartialRow);
+      const auto [part_max, part_sum] = *reinterpret_cast<const float2*>(row + kDim / 4);
       Raise(half, part_max);
       const float share = Exp2(part_max - max[half]);
       sum[half] += share * part_sum / 4;  // Four lanes share a row.
 #pragma unroll
-      for (int i = 0; i < kDim / 8; ++i) {
-        const float2 pair = row[4 * i + Lane() % 4];
-        float* mine = &weighted.at[i][2 * half];
-        mine[0] = mine[0] * shrink[half] + pair.x * share;
-        mine[1] = mine[1] * shrink[half] + pair.y * share;
+      for (int i = 0; i < kDim / 16; ++i) {
+        const float4 strip = row[4 * i + Lane() % 4];
+        float* left = &weighted.at[2 * i][2 * half];
+        float* right = &weighted.at[2 * i + 1][2 * half];
+        left[0] = left[0] * shrink[half] + strip.x * share;
+        left[1] = left[1] * shrink[half] + strip.y * share;
+        right[0] = right[0] * shrink[half] + strip.z * share;
+        right[1] = right[1] * shrink[half] + strip.w * share;
       }
     }
   }

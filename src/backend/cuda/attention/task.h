@@ -34,8 +34,9 @@ struct alignas(16) Task {
 };
 
 // A row of a partial result: head_dim weighted sums, the largest score and the sum of the weights,
-// padded to whole sectors.
-constexpr int PartialRowFloats(int head_dim) { return head_dim + 8; }
+// padded to 64 bytes. The sums come in strips of four, which are columns c, c + 1, c + 8 and c + 9,
+// because one lane holds those.
+constexpr int PartialRowFloats(int head_dim) { return head_dim + 16; }
 
 // A slot has a counter of arrivals for each of these bands of its rows.
 inline constexpr int kBandRows = 16;

@@ -45,8 +45,14 @@ __device__ __forceinline__ uint32_t SharedAddress(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
-// Rows of kDim elements. Their 16-byte chunks are permuted, so that the same chunk of 8 rows lies
-// in 8 different banks.
+// Shared memory holds a matrix in atoms of 8 rows by 64 columns. The 16-byte chunks of an atom's
+// rows are permuted, so that the same chunk of all 8 lies in different banks. This is the layout
+// that Hopper calls the 128-byte swizzle.
+inline constexpr int kAtomColumns = 64;
+inline constexpr int kAtomRowBytes = kAtomColumns * sizeof(Bf16);
+inline constexpr int kAtomBytes = 8 * kAtomRowBytes;
+
+// Rows of kDim elements, with the atoms of each 8 rows together.
 template <int kDim>
 struct SharedTile {
   static constexpr int kRowBytes = kDim * sizeof(Bf16);
@@ -56,7 +62,8 @@ struct SharedTile {
   __device__ SharedTile From(int row) const { return {address + row * kRowBytes}; }
 
   __device__ uint32_t Chunk(int row, int chunk) const {
-    return address + row * kRowBytes + (chunk & ~7) * 16 + ((chunk ^ row) & 7) * 16;
+    const uint32_t atom = From(row & ~7).address + (chunk >> 3) * kAtomBytes;
+    return atom + (row & 7) * kAtomRowBytes + ((chunk ^ row) & 7) * 16;
   }
 
   // The first 16 rows, from column 16 * step.
@@ -76,7 +83,7 @@ struct SharedTile {
   }
 
   __device__ uint32_t LaneRow(int step) const {
-    return Chunk(Lane() % 16, step % 4 * 2 + Lane() / 16) + step / 4 * 128;
+    return Chunk(Lane() % 16, step % 4 * 2 + Lane() / 16) + step / 4 * kAtomBytes;
   }
 
   uint32_t address;
