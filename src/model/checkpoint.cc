@@ -118,7 +118,10 @@ void AddSamples(const TensorView& tensor, Sha256& hash) {
   std::array<float, 256> run;
   const int64_t count = std::min<int64_t>(run.size(), tensor.elements());
   for (int64_t i = 0; i < kRuns; ++i) {
-    ReadFloats(tensor, (tensor.elements() - count) * i / (kRuns - 1), count, run.data());
+    const int64_t first = (tensor.elements() - count) * i / (kRuns - 1);
+    const size_t width = ElementBytes(tensor.type);
+    Prefetch({tensor.data + first * width, count * width});
+    ReadFloats(tensor, first, count, run.data());
     hash.AddField('w', std::as_bytes(std::span(run).first(count)));
   }
 }

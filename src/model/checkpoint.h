@@ -26,7 +26,8 @@ class Checkpoint {
   // The end tokens that config.json and generation_config.json name.
   const std::vector<TokenId>& end_tokens() const { return end_tokens_; }
 
-  // Equal for copies of one checkpoint, however sharded; different for its fine-tunes.
+  // Equal for copies of one checkpoint, however sharded; different for its fine-tunes. It reads
+  // 2,048 elements of each tensor, so it can miss an edit confined to a few rows.
   std::string Fingerprint() const;
 
  private:

@@ -154,6 +154,12 @@ std::string Download(const std::string& repository, const std::string& revision,
   return commit;
 }
 
+Error CacheFault(const fs::filesystem_error& error) {
+  return {ErrorCode::kFailedPrecondition,
+          "cannot use {} in the Hugging Face cache: {}; set HF_HOME to a writable folder with room",
+          error.path1().string(), error.code().message()};
+}
+
 ModelLocation LocateOnHub(const std::string& repository, const std::string& revision) {
   CheckRevision(revision);
   const fs::path root = CacheRoot();
@@ -166,10 +172,15 @@ ModelLocation LocateOnHub(const std::string& repository, const std::string& revi
       const std::string commit = Download(repository, revision, cache, client);
       return {cache.Snapshot(commit), commit};
     } catch (const Error& error) {
-      const bool out_of_reach =
-          error.code() == ErrorCode::kUnavailable || error.code() == ErrorCode::kFailedPrecondition;
+      const ErrorCode code = error.code();
+      const bool out_of_reach = code == ErrorCode::kUnavailable ||
+                                code == ErrorCode::kFailedPrecondition ||
+                                code == ErrorCode::kResourceExhausted;
       if (missing || !out_of_reach) throw;
       spdlog::warn("using the cached commit {}: {}", *cached, error.what());
+    } catch (const fs::filesystem_error& error) {
+      if (missing) throw;
+      spdlog::warn("using the cached commit {}: {}", *cached, CacheFault(error).what());
     }
   } else if (missing) {
     throw Error(ErrorCode::kNotFound,
@@ -188,10 +199,7 @@ ModelLocation LocateModel(const std::string& name_or_folder,
     if (IsHubName(name_or_folder, "."))
       return LocateOnHub(name_or_folder, revision.value_or("main"));
   } catch (const fs::filesystem_error& error) {
-    throw Error(
-        ErrorCode::kFailedPrecondition,
-        "cannot use {} in the Hugging Face cache: {}; set HF_HOME to a writable folder with room",
-        error.path1().string(), error.code().message());
+    throw CacheFault(error);
   }
   std::error_code failure;
   const fs::file_status status = fs::status(name_or_folder, failure);

@@ -124,6 +124,11 @@ StoredTensors MapSafetensors(const fs::path& file) {
   return tensors;
 }
 
+void Prefetch(std::span<const std::byte> bytes) {
+  const size_t lead = reinterpret_cast<uintptr_t>(bytes.data()) % getpagesize();
+  madvise(const_cast<std::byte*>(bytes.data() - lead), lead + bytes.size(), MADV_WILLNEED);
+}
+
 std::vector<std::string> ReadShardNames(const fs::path& index_json) {
   const JsonObject map = JsonObject::Read(index_json).Require(&JsonObject::Object, "weight_map");
   std::set<std::string> names;

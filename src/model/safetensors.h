@@ -30,6 +30,9 @@ using StoredTensors = std::map<std::string, StoredTensor>;
 // Maps `file` read-only. Throws an Error if it is missing, truncated or corrupt.
 StoredTensors MapSafetensors(const std::filesystem::path& file);
 
+// Reads just the pages of these mapped bytes, where touching them would read megabytes around them.
+void Prefetch(std::span<const std::byte> bytes);
+
 // The files that an index names, each once. All are relative paths that stay inside its folder.
 std::vector<std::string> ReadShardNames(const std::filesystem::path& index_json);
 

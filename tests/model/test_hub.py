@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import random
+import shutil
 import socket
 import ssl
 import subprocess
@@ -116,6 +117,14 @@ def test_unfinished_commit_leaves_the_old_one(probe, hub, env):
     hub.commit, hub.files[WEIGHTS], hub.send = "b" * 40, b"new", lambda _: b"bad"
     assert "SHA-256" in probe.refusal("locate", NAME, env=env)
     assert probe("locate", NAME, env=env | {"HF_HUB_OFFLINE": "1"}) == found
+
+
+def test_unwritable_cache_keeps_the_old_commit(probe, hub, env, cache):
+    found = probe("locate", NAME, env=env)
+    shutil.rmtree(cache / ".locks")
+    (cache / ".locks").touch()  # Unlike a lack of permission, this stops root too.
+    hub.commit = "b" * 40
+    assert probe("locate", NAME, env=env) == found
 
 
 def test_bare_404_is_not_remembered(probe, hub, env, cache):
