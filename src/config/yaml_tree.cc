@@ -107,7 +107,7 @@ class YamlTree::Builder : public YAML::EventHandler {
 
 YamlTree::YamlTree(std::filesystem::path file) : file_(std::move(file)) {
   const std::string text = ReadFile(file_, kMaxFileBytes);
-  RefuseTabs(text);
+  RefuseOddSpaces(text);
   // yaml-cpp notices a quote that never closes only if the text does not end with a line break.
   std::istringstream stream(text.substr(0, text.find_last_not_of(" \t\r\n") + 1));
   Builder builder(*this);
@@ -136,14 +136,23 @@ Error YamlTree::Fault(int line, std::string_view key, std::string_view text) con
   return {ErrorCode::kInvalidArgument, "{}", Message(line, key, text)};
 }
 
-// yaml-cpp would put such a line at another level than it seems to be, or blame something else.
-void YamlTree::RefuseTabs(std::string_view text) const {
+// yaml-cpp would read such a line otherwise than an editor shows it, or blame something else.
+void YamlTree::RefuseOddSpaces(std::string_view text) const {
   std::istringstream lines{std::string(text)};
   int number = 1;
   for (std::string line; std::getline(lines, line); ++number) {
     const size_t start = line.find_first_not_of(" \t\r");
     if (start != std::string::npos && line[start] != '#' && line.find('\t') < start) {
       throw Fault(number, kSyntax, "the line is indented with a tab; YAML needs spaces");
+    }
+    if (line.find("\u00a0") < line.find('#')) {
+      throw Fault(number, kSyntax,
+                  "the line holds a no-break space, as text copied from a web page may; type a "
+                  "plain space");
+    }
+    // In UTF-16, a zero byte stands between the two halves of a CRLF.
+    if (line.find_first_not_of(std::string_view("\r\0", 2), line.find('\r')) != std::string::npos) {
+      throw Fault(number, kSyntax, "a line ends with a lone CR; save the file with LF or CRLF");
     }
   }
 }

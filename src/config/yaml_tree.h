@@ -38,7 +38,7 @@ class YamlTree {
  private:
   class Builder;
 
-  void RefuseTabs(std::string_view text) const;
+  void RefuseOddSpaces(std::string_view text) const;
 
   std::filesystem::path file_;
   std::deque<YamlNode> nodes_;

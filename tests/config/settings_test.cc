@@ -174,6 +174,8 @@ TEST_CASE("a fault is named by file, line and key") {
       {"listen:\n\tgrpc: a:1", ":2: syntax: the line is indented with a tab"},
       {"listen:\n  grpc: [::1]:80", ":2: "},
       {"model: a/b\n---\nmodel: a/c", ":3: syntax: a second document"},
+      {"# note\rmodel: a/b\r", ":1: syntax: a line ends with a lone CR"},
+      {"model:\u00a0a/b", ":1: syntax: the line holds a no-break space"},
       {",", ":1: syntax: "},
       {"\nmodel: \"a/b\nworkers: []\n", ":2: syntax: a quote that opens"},
       {"model: !env MODEL", "the tag \"!env\" is not supported"},
