@@ -3,7 +3,8 @@ add_library(ridge_backend_harness STATIC device.cc reference.cc session.cc)
 target_link_libraries(ridge_backend_harness
   PUBLIC ridge_cpu ridge_random_checkpoint PRIVATE ${CMAKE_DL_LIBS} ridge_warnings)
 
-ridge_test(backend LINK ridge_backend_harness)
+find_package(hwy REQUIRED)
+ridge_test(backend LINK ridge_backend_harness hwy::hwy)
 
 add_executable(forward_logits forward_logits.cc)
 target_link_libraries(forward_logits PRIVATE ridge_backend_harness ridge_warnings)

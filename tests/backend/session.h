@@ -23,7 +23,7 @@ struct TestModel {
 };
 
 // Between them: every optional weight, every number type and several sizes of head and group. The
-// CPU also gets sizes that are multiples of nothing.
+// CPU gets two more, last, whose sizes are multiples of nothing.
 std::vector<RandomCheckpoint> TestCheckpoints();
 
 // One sequence's share of a step. A sequence's tokens depend only on its number and their position.

@@ -43,6 +43,7 @@ CHAT_TEMPLATE = (
 class Shape:
     config: dict
     dtype: torch.dtype = torch.bfloat16
+    float32_modules: tuple[str, ...] = ()  # Stored wider than the rest.
     shard_size: str = "5GB"
     # Spell config.json as transformers 4 did, with `rope_theta` and `rope_scaling`.
     old_spelling: bool = False
@@ -92,6 +93,8 @@ SHAPES = {
     "tiny-llama-f32-biased": Shape(
         _config("llama", **_TINY, rope=_LINEAR_ROPE, attention_bias=True, mlp_bias=True),
         dtype=torch.float32, old_spelling=True),
+    "tiny-llama-mixed-types": Shape(
+        _config("llama", **_TINY, rope=_LINEAR_ROPE), float32_modules=("k_proj", "up_proj")),
     "tiny-qwen2": Shape(_config("qwen2", **_TINY, rope=_PLAIN_ROPE)),
     "tiny-qwen3": Shape(_config("qwen3", **_TINY, rope=_LINEAR_ROPE, tie_word_embeddings=True)),
     # As deep as the 8B, so that errors grow as they do there, and narrow enough for a CPU.
@@ -146,6 +149,8 @@ def _write_weights(shape, folder):
     random = torch.Generator(DEVICE).manual_seed(0)
     for name, parameter in model.named_parameters():
         parameter.data.normal_(*_distribution(name, parameter, model.config), generator=random)
+        if name.split(".")[-2] in shape.float32_modules:
+            parameter.data = parameter.data.float()
     model.save_pretrained(folder, max_shard_size=shape.shard_size)
 
     if shape.old_spelling:

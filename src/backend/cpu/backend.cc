@@ -1,7 +1,7 @@
 #include "backend/cpu/backend.h"
 
-#include <algorithm>
 #include <mutex>
+#include <utility>
 
 #include "backend/cpu/host.h"
 #include "backend/cpu/ops.h"

@@ -2,12 +2,10 @@
 #include "backend/cpu/kernels.h"
 
 #include <algorithm>
-#include <array>
+#include <atomic>
 #include <cmath>
-#include <cstring>
 #include <limits>
 #include <numbers>
-#include <utility>
 
 #include "base/units.h"
 #include "kv/layout.h"

@@ -16,9 +16,8 @@ namespace ridge::cpu {
 
 // A panel is two vectors' worth of a matrix's outputs, stored input by input so that a product
 // reads it front to back.
-inline constexpr int kWidestPanel = 32;
-
-// Where a panel's `column` lies among the weights of one input. BF16 pairs a column of the first
+//
+// This is where its `column` lies among the weights of one input. BF16 pairs a column of the first
 // vector with one of the second in each 32-bit lane, so that a shift and a mask widen both.
 constexpr int PanelSlot(DType type, int column, int lanes) {
   return type == DType::kBf16 ? column % lanes * 2 + column / lanes : column;

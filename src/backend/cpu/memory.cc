@@ -5,7 +5,6 @@
 #include <cerrno>
 #include <cstring>
 
-#include "backend/cpu/kernels.h"
 #include "base/error.h"
 #include "base/units.h"
 

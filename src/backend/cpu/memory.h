@@ -7,6 +7,9 @@ namespace ridge::cpu {
 
 inline constexpr size_t kCacheLineBytes = 64;
 
+// The most floats that a kernel handles at once: two vectors of AVX-512.
+inline constexpr int kWidestPanel = 32;
+
 // Owns zeroed, page-aligned memory that is committed only when touched, in huge pages if possible.
 class Mapping {
  public:

@@ -4,8 +4,8 @@ HWY_BEFORE_NAMESPACE();
 namespace ridge::cpu::HWY_NAMESPACE {
 namespace {
 
-// Far enough ahead to cover the memory's latency at full speed.
-constexpr size_t kPrefetchBytes = 512;
+// Far enough ahead to cover the memory's latency at full speed, shared among a tile's panels.
+constexpr size_t kPrefetchBytes = 3 * kKiB;
 
 void AddBias(const float* bias, int columns, int rows, Rows out) {
   for (int row = 0; row < rows; ++row) {
@@ -35,7 +35,7 @@ void MultiplyAs(const Product& product) {
     // A lone pass is bound by memory, and prefetches its own panels. Several find theirs in cache,
     // and between them prefetch the panels that follow, which this thread is likely to get next.
     const size_t lead = passes == 1
-                            ? kPrefetchBytes
+                            ? kPrefetchBytes / TilePanels(rows)
                             : matrix.panel_bytes * (product.panels * passes + pass) / passes;
     for (int panel = product.first_panel; panel < end_panel; panel += TilePanels(rows)) {
       const int panels = std::min(TilePanels(rows), end_panel - panel);

@@ -29,7 +29,7 @@ struct Tile {
 };
 
 template <DType kType>
-constexpr size_t kInputBytes = kPanelColumns* ElementBytes(kType);
+constexpr size_t kInputBytes = ElementBytes(kType) * kPanelColumns;
 
 // Widens a panel's weights for one input.
 template <DType kType>
@@ -51,6 +51,10 @@ HWY_INLINE void LoadWeights(const std::byte* from, Floats& first, Floats& second
 
 template <DType kType, int kRows, int kPanels>
 HWY_NOINLINE void RunFixedTile(const Tile& tile) {
+  const Rows in = tile.in;
+  const int inputs = tile.inputs;
+  const size_t panel_bytes = tile.panel_bytes;
+  const size_t prefetch_step = tile.prefetch_step;
   constexpr int kVectors = 2 * kPanels;
   Floats sums[kRows * kVectors];
 #pragma GCC unroll 16
@@ -59,23 +63,25 @@ HWY_NOINLINE void RunFixedTile(const Tile& tile) {
   const std::byte* weights = tile.panel;
   const std::byte* prefetch = tile.prefetch;
 #pragma GCC unroll 2
-  for (int input = 0; input < tile.inputs; ++input) {
+  for (int input = 0; input < inputs; ++input) {
 #pragma GCC unroll 8
     for (int panel = 0; panel < kPanels; ++panel) {
-      __builtin_prefetch(prefetch + panel * tile.panel_bytes);
+      // Inputs kept in registers for the next panel would push sums out, so have them reloaded.
+      if constexpr (kRows > 1 && kPanels > 1) std::atomic_signal_fence(std::memory_order_seq_cst);
+      __builtin_prefetch(prefetch + panel * panel_bytes);
       Floats first;
       Floats second;
-      LoadWeights<kType>(weights + panel * tile.panel_bytes, first, second);
+      LoadWeights<kType>(weights + panel * panel_bytes, first, second);
 #pragma GCC unroll 8
       for (int row = 0; row < kRows; ++row) {
-        const Floats x = Splat(tile.in[row][input]);
+        const Floats x = Splat(in[row][input]);
         const int at = row * kVectors + 2 * panel;
         sums[at] = hn::MulAdd(x, first, sums[at]);
         sums[at + 1] = hn::MulAdd(x, second, sums[at + 1]);
       }
     }
     weights += kInputBytes<kType>;
-    prefetch += tile.prefetch_step;
+    prefetch += prefetch_step;
   }
 
   const Rows out = tile.out;
