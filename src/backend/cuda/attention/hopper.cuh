@@ -142,6 +142,7 @@ __device__ __forceinline__ void CommitProducts() {
 }
 
 // Waits for all committed groups of products but the newest kPending, after which `sum` is ready.
+// The four warps must reach the same call.
 template <int kPending, int kColumns>
 __device__ __forceinline__ void AwaitProducts(Accumulator<kColumns>& sum) {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");

@@ -160,13 +160,12 @@ __device__ __forceinline__ void Compute(const KernelArguments& arguments, int wa
       AwaitProducts<1>(scores);
       shared.keys.channel.Release(item + 1);
       band.Weigh(scores, key, arguments.scale);
-      // The branch also keeps the compiler from moving the wait ahead of the weighing.
-      if (band.MaxRose()) {
-        AwaitProducts<0>(band.weighted);
-        band.Rescale();
-      }
+      // These values have long arrived, but the loop in Await keeps ptxas from moving the wait for
+      // their product ahead of the weighing.
+      shared.values.channel.Await(item);
       AwaitProducts<0>(band.weighted);
       shared.values.channel.Release(item);
+      if (band.MaxRose()) band.Rescale();
       round_weights();
     }
 
