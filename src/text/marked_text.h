@@ -37,6 +37,9 @@ class MarkedText {
 
   MarkedText Slice(size_t begin, size_t end) const;
 
+  // `from` is not empty. What replaces marked text is marked.
+  MarkedText Replace(std::string_view from, std::string_view to) const;
+
  private:
   void Mark(size_t begin, size_t end);
   std::span<const ByteRange> MarksEndingAfter(size_t offset) const;

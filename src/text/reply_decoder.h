@@ -40,6 +40,7 @@ class ReplyDecoder {
 
   void AddBytes(std::string_view bytes);
   void AddFallbackByte(char byte);
+  void InvalidateByteRun();
   void EndByteRun();
   void AddText(std::string_view text);
   std::string Release(size_t keep);

@@ -41,7 +41,7 @@ class Tokenizer {
   size_t size() const;
 
  private:
-  class Pipeline;
+  struct Pipeline;
   std::shared_ptr<const Pipeline> pipeline_;
 };
 
