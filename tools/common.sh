@@ -14,7 +14,7 @@ ucx=${RIDGE_UCX_DIR:+$(realpath -m "$RIDGE_UCX_DIR")}
 cd "$root"
 
 build_packages=(
-  ca-certificates cmake g++ ninja-build pkgconf protobuf-compiler protobuf-compiler-grpc
+  ca-certificates cmake g++ grpc-proto ninja-build pkgconf protobuf-compiler protobuf-compiler-grpc
   libabsl-dev libcli11-dev libcurl4-openssl-dev libgrpc++-dev libhwy-dev libpcre2-dev
   libprotobuf-dev libspdlog-dev libssl-dev libucx-dev libutf8proc-dev libyaml-cpp-dev
   nlohmann-json3-dev)
@@ -86,7 +86,7 @@ has_gpu() { [[ -e /dev/nvidiactl ]] || nvidia-smi -L &>/dev/null; }
 find_nvcc() {
   local nvcc
   for nvcc in "${CUDACXX:-}" "$(command -v nvcc)" /usr/local/cuda/bin/nvcc; do
-    if [[ $("$nvcc" --version 2>/dev/null) =~ release\ ([0-9]+) ]] && ((BASH_REMATCH[1] >= 13)); then
+    if [[ $("$nvcc" --version 2>/dev/null) =~ release\ (1[3-9]|[2-9][0-9]) ]]; then
       echo "$nvcc"
       return
     fi
@@ -138,7 +138,9 @@ job_count() {
 
 # configure cuda|no-cuda|auto [tests]: installs what that build needs, and configures it.
 configure() {
-  local mode=$1 nvcc options=()
+  local mode=$1 tests=OFF nvcc launcher options
+  [[ -z ${2:-} ]] || tests=ON
+  launcher=$(command -v ccache) || true
   if [[ $mode == auto ]]; then
     if has_gpu; then mode=cuda; else mode=no-cuda; fi
   fi
@@ -148,19 +150,17 @@ configure() {
   if [[ $mode == cuda ]]; then
     install_toolkit
     install_cuda_ucx
-    options=(-DRIDGE_CUDA=ON -DCMAKE_CUDA_COMPILER="$nvcc")
+    options=(-DRIDGE_CUDA=ON -DCMAKE_CUDA_COMPILER="$nvcc"
+      -DCMAKE_CUDA_COMPILER_LAUNCHER="$launcher")
   else
     rm -f "$build/libridge_cuda.so"
     options=(-DRIDGE_CUDA=OFF)
   fi
-  local launcher tests=OFF
-  launcher=$(command -v ccache) || true
-  [[ -z ${2:-} ]] || tests=ON
   cmake -S . -B "$build" -G Ninja --log-level=WARNING "${options[@]}" -DRIDGE_TESTS=$tests \
-    -DRIDGE_UCX_DIR="$ucx" -DCMAKE_{CXX,CUDA}_COMPILER_LAUNCHER="$launcher" --no-warn-unused-cli
+    -DRIDGE_UCX_DIR="$ucx" -DCMAKE_CXX_COMPILER_LAUNCHER="$launcher"
 }
 
 compile() {
-  say "Building in $build with $(job_count) jobs"
+  say "Building in $build with -j$(job_count)"
   cmake --build "$build" --parallel "$(job_count)"
 }

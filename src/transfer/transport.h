@@ -73,7 +73,8 @@ class Transport {
 
   // Fails the writes to a peer, and releases its endpoint and key. `fenced` runs once that peer
   // can provably write no more into this pool: on this host, when its process has ended; from
-  // another host, when the endpoint is closed.
+  // another host, when the endpoint is closed. A peer whose card Connect never read is fenced at
+  // once, so connect to every peer that is granted pages.
   void Disconnect(WorkerId peer, std::function<void()> fenced);
 
  private:

@@ -62,6 +62,11 @@ void Configure(ucp_config_t* config, const TransportOptions& options) {
   prefer("MM_ERROR_HANDLING", "y");
   // A blocking connect to a silent host would hold up every other link.
   prefer_for_tcp("CONN_NB", "y");
+  // A write to a peer that has closed its end hangs until the next check.
+  prefer("KEEPALIVE_INTERVAL", "2s");
+  // TCP's own puts land while any socket stays open. Those that UCX makes of active messages are
+  // dropped once the receiver closes the endpoint, which is the fence between hosts.
+  prefer_for_tcp("PUT_ENABLE", "n");
   // Over TCP a put travels in segments, and each costs a GPU at either end a synchronous copy.
   prefer_for_tcp("TX_SEG_SIZE", "256K");
   prefer_for_tcp("RX_SEG_SIZE", "256K");

@@ -201,8 +201,10 @@ std::string FromElsewhere(const Peer& peer) {
 
 TEST_CASE("a peer on another host is fenced by closing the endpoint") {
   Peer a(Over("tcp")), b(Over("tcp"));
-  REQUIRE_THAT(b.Connect(a), HasText("tcp at "));
+  const bool peer_dials_first = GENERATE(true, false);
+  if (peer_dials_first) REQUIRE_THAT(b.Connect(a), HasText("tcp at "));
   REQUIRE_THAT(a.Wait(a.StartConnect(b, FromElsewhere(b))), HasText("tcp at "));
+  if (!peer_dials_first) REQUIRE_THAT(b.Connect(a), HasText("tcp at "));
   a.Fill(2, 10);
   b.Fill(2, 20);
   CHECK(a.Wait(a.StartDisconnect(b)) == "fenced");
