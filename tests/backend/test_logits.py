@@ -106,20 +106,24 @@ def test_real_shapes_on_the_gpu(check_shape, shape):
 
 
 def test_default_model(ridge_logits, default_model):
-    text = Path(random.__file__).read_text()  # Long, and at hand wherever the tests run.
-    tokens = AutoTokenizer.from_pretrained(default_model).encode(text)
-    short, long = Case(tokens[:200]), Case(tokens[:8192])
+    # Long prose that never changes, and that every Debian and Ubuntu system has.
+    licences = Path("/usr/share/common-licenses")
+    text = "".join((licences / name).read_text() for name in ("GPL-3", "Apache-2.0"))
+    tokenizer = AutoTokenizer.from_pretrained(default_model)
+    tokens = tokenizer.encode(text, truncation=True, max_length=8192)
+    short, long = Case(tokens[:SHORT]), Case(tokens)
     assert len(long.tokens) == 8192
 
     with Reference(default_model) as reference:
         expected = reference.expect(short.tokens, short.positions, "cpu")
-        # A long pass is slow, so it borrows the tolerance. Attention averages over its keys, so
-        # more of them do not add to the error.
-        expected_long = Expected(reference.logits(long.tokens, long.positions), expected.tolerance)
+        # A second long pass would be slow, so the tolerance is taken over the text's start.
+        tolerance = reference.expect(tokens[:512], range(512), "cpu").tolerance
+        expected_long = Expected(reference.logits(long.tokens, long.positions), tolerance)
 
     logits = ridge_logits("cpu", default_model, short, long, replace(short, swapped_page=1))
     errors = [expected.error(logits[0]), expected_long.error(logits[1]), expected.error(logits[2])]
-    print(f"tolerance {expected.tolerance:.3f}; short, long and swapped reach {errors} of it")
+    print(f"tolerances: {expected.tolerance:.3f} short, {tolerance:.3f} long")
+    print(f"short, long and swapped pages: {errors} of the tolerance")
     assert errors[0] <= 1
     assert errors[1] <= 1
     assert errors[2] > 1

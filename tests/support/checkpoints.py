@@ -187,8 +187,10 @@ def write(name, folder):
     folder = Path(folder)
     stamp = folder / "finished"
     version = f"{name} {hashlib.sha256(Path(__file__).read_bytes()).hexdigest()}"
-    if not stamp.exists() or stamp.read_text() != version:
-        stamp.unlink(missing_ok=True)
+    if stamp.exists() and stamp.read_text() != version:
+        for stale in [stamp, *folder.glob("model*.safetensors*")]:
+            stale.unlink()
+    if not stamp.exists():
         _write_weights(SHAPES[name], folder)
         torch.cuda.empty_cache()
         _write_tokenizer(folder)
