@@ -2,11 +2,10 @@
 
 #include <map>
 
-#include "base/ascii.h"
-#include "base/home.h"
 #include "base/quote.h"
 #include "config/section.h"
 #include "config/values.h"
+#include "config/worker_keys.h"
 #include "model/hub.h"
 
 namespace ridge {
@@ -43,8 +42,6 @@ constexpr std::string_view kSchema[] = {
     "fleet[].count",
 };
 
-constexpr int kMaxKvTokens = 1 << 30;
-constexpr int kMaxThreads = 1024;
 constexpr int kMaxQueue = 1 << 20;
 constexpr int kMaxFleetCount = 1 << 20;
 
@@ -69,31 +66,15 @@ auto CheckedBy(Check check) {
   };
 }
 
-auto FolderIn(const fs::path& base) {
-  return [&base](const std::string& text) {
-    return (base / ExpandHome(text)).lexically_normal().string();
-  };
-}
-
-void CheckInterface(std::string_view text) {
-  if (IsWord(text, "-_.:,")) return;
-  throw Error(ErrorCode::kInvalidArgument,
-              "{} is not a list of network devices; write them without spaces, such as eth0 or "
-              "\"mlx5_0:1,mlx5_1:1\"",
-              Quoted(text));
-}
-
 WorkerSettings ReadWorker(const Section& entry, const fs::path& base) {
-  constexpr std::array<std::string_view, 2> kKernels = {"auto", "portable"};
-  return {.name = entry.Get("name", CheckedBy(CheckWorkerName)).value_or(""),
-          .device = entry.Get("device", ParseDevice).value_or(Device()),
-          .role = entry.Get("role", ParseRole).value_or(Role::kAuto),
-          .memory_bytes = entry.Get("memory", ParseSize),
-          .kv_tokens = entry.Get("kv_tokens", Count(kMaxKvTokens)),
-          .threads = entry.Get("threads", Count(kMaxThreads)),
-          .model_folder = entry.Get("model_folder", FolderIn(base)),
-          .ucx_interface = entry.Get("ucx_interface", CheckedBy(CheckInterface)),
-          .portable_kernels = entry.Get("kernels", Choice<bool>(kKernels)).value_or(false)};
+  WorkerSettings worker;
+  for (const WorkerKey& key : WorkerKeys()) {
+    entry.Get(key.name, [&](const std::string& text) {
+      key.read(text, base, worker);
+      return true;
+    });
+  }
+  return worker;
 }
 
 std::vector<WorkerSettings> ReadWorkers(const std::vector<Section>& entries, const fs::path& base) {
@@ -139,7 +120,7 @@ void ReadModel(const Section& top, const fs::path& base, Settings& settings) {
                   kDefaultModel);
     }
     is_folder = !IsHubName(text, base);
-    return is_folder ? FolderIn(base)(text) : text;
+    return is_folder ? ParseFolder(text, base) : text;
   };
   settings.model = top.Get("model", parse).value_or(settings.model);
   settings.revision = top.Get("revision", CheckedBy(CheckRevision));

@@ -54,7 +54,6 @@ Settings LoadSettings(const std::filesystem::path& file);
 
 // These read the same spellings in flags. Each throws an Error that lists the valid forms.
 Device ParseDevice(std::string_view text);
-Role ParseRole(std::string_view text);
 void CheckWorkerName(std::string_view name);
 void CheckAddress(std::string_view host_and_port);
 

@@ -11,6 +11,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "base/home.h"
 #include "base/quote.h"
 #include "config/settings.h"
 
@@ -132,6 +133,10 @@ size_t ParseSize(std::string_view text) {
   return static_cast<size_t>(std::round(bytes));
 }
 
+std::string ParseFolder(const std::string& text, const std::filesystem::path& base) {
+  return (base / ExpandHome(text)).lexically_normal().string();
+}
+
 Device ParseDevice(std::string_view text) {
   const std::string name = Lowered(text);
   if (name == "auto") return {};
@@ -148,8 +153,6 @@ Device ParseDevice(std::string_view text) {
                    fmt::format("is not a device{}; use auto, cpu or cuda:N, with N from 0 to 255",
                                Suggestion(name.starts_with("gpu") ? "cuda" : name, kExamples)));
 }
-
-Role ParseRole(std::string_view text) { return static_cast<Role>(ParseChoice(text, kRoleNames)); }
 
 void CheckWorkerName(std::string_view name) {
   if (!IsWord(name, "-_.") || !IsWord(name.substr(0, 1), "") || name.size() > 253) {

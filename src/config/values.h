@@ -3,8 +3,10 @@
 #pragma once
 
 #include <cstddef>
+#include <filesystem>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "base/units.h"
@@ -22,5 +24,6 @@ bool ParseFlag(std::string_view text);
 int ParseCount(std::string_view text, int max);  // From 1 to `max`.
 Seconds ParseDuration(std::string_view text);
 size_t ParseSize(std::string_view text);
+std::string ParseFolder(const std::string& text, const std::filesystem::path& base);
 
 }  // namespace ridge

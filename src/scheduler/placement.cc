@@ -144,4 +144,20 @@ std::string Explain(const Choice& choice, const PlacementSettings& settings) {
                      FormatDuration(choice.ttft), FormatDuration(choice.tpot));
 }
 
+std::vector<std::string> UnreachableTargets(const Fleet& fleet, const Slo& slo) {
+  std::vector<std::string> warnings;
+  const auto check = [&](std::string_view name, std::optional<Seconds> target, Phase phase) {
+    Seconds best = Seconds::max();
+    for (const auto& [id, worker] : fleet.workers()) {
+      if (fleet.Serves(worker, phase)) best = std::min(best, worker.cost().LoneStep());
+    }
+    if (!target || best <= *target) return;
+    warnings.push_back(fmt::format("placement.slo.{} is {}, but no worker takes a step in under {}",
+                                   name, FormatDuration(*target), FormatDuration(best)));
+  };
+  check("ttft", slo.ttft, Phase::kPrefill);
+  check("tpot", slo.tpot, Phase::kDecode);
+  return warnings;
+}
+
 }  // namespace ridge

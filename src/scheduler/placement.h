@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "kv/layout.h"
 #include "protocol/policy.h"
@@ -56,5 +57,8 @@ std::optional<Choice> Place(const Fleet& fleet, const Demand& demand,
 
 // The reason for a choice, in a sentence for the reply.
 std::string Explain(const Choice& choice, const PlacementSettings& settings);
+
+// A warning for each stated target that even the fastest worker, idle, would miss.
+std::vector<std::string> UnreachableTargets(const Fleet& fleet, const Slo& slo);
 
 }  // namespace ridge

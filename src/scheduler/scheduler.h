@@ -58,6 +58,7 @@ class Scheduler {
   int queued() const { return static_cast<int>(queue_.size()); }
   int running() const { return static_cast<int>(attempts_.size()); }
   const Fleet& fleet() const { return fleet_; }
+  const PlacementSettings& placement() const { return options_.placement; }
 
  private:
   // A request from its submission to its end.

@@ -1,0 +1,57 @@
+#include "api/reply.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace ridge {
+
+Reply::Reply(const Request& request, ReplyDecoder decoder, Seconds tokenize_time)
+    : decoder_(std::move(decoder)),
+      end_tokens_(request.job.end_tokens),
+      prompt_tokens_(request.job.length()),
+      seed_(request.job.sampling.seed),
+      tokenize_time_(tokenize_time) {}
+
+void Reply::Add(TokenId token) {
+  if (stopped()) return;
+  ++completion_tokens_;
+  pending().add_token_ids(token);
+  if (std::find(end_tokens_.begin(), end_tokens_.end(), token) == end_tokens_.end()) {
+    pending().mutable_text()->append(decoder_.Push(token));
+  }
+}
+
+void Reply::Finish(const Outcome& outcome) {
+  v1::GenerateResponse& response = pending();
+  response.mutable_text()->append(decoder_.Finish());
+  response.set_finish_reason(stopped() || outcome.finish_reason == FinishReason::kStop ? "stop"
+                                                                                       : "length");
+  response.set_seed(seed_);
+
+  v1::Usage& usage = *response.mutable_usage();
+  usage.set_prompt_tokens(prompt_tokens_);
+  usage.set_cached_tokens(outcome.cached_tokens);
+  usage.set_completion_tokens(completion_tokens_);
+
+  v1::Placement& placement = *response.mutable_placement();
+  placement.set_prefill(outcome.prefill_worker);
+  placement.set_decode(outcome.decode_worker);
+  placement.set_kv_bytes(outcome.kv_bytes);
+  placement.set_transport(outcome.transport);
+  placement.set_reason(outcome.reason);
+  placement.set_preemptions(outcome.preemptions);
+  placement.set_restarts(outcome.restarts);
+
+  v1::Timing& timing = *response.mutable_timing();
+  timing.set_tokenize_ms(Milliseconds(tokenize_time_).count());
+  timing.set_queue_ms(Milliseconds(outcome.queue_time).count());
+  timing.set_prefill_ms(Milliseconds(outcome.prefill_time).count());
+  timing.set_transfer_ms(Milliseconds(outcome.transfer_time).count());
+  timing.set_decode_ms(Milliseconds(outcome.decode_time).count());
+  timing.set_total_ms(timing.tokenize_ms() + timing.queue_ms() + timing.prefill_ms() +
+                      timing.transfer_ms() + timing.decode_ms());
+}
+
+std::optional<v1::GenerateResponse> Reply::Take() { return std::exchange(pending_, std::nullopt); }
+
+}  // namespace ridge

@@ -1,0 +1,132 @@
+#include "api/server.h"
+
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+#include <spdlog/spdlog.h>
+
+#include <optional>
+#include <utility>
+
+#include "api/inference_service.h"
+#include "cluster/fleet_service.h"
+#include "grpc/health/v1/health.pb.h"
+#include "wire/rpc.h"
+
+namespace ridge {
+namespace {
+
+// How long calls get to send their last message when the server stops.
+constexpr auto kShutdownGrace = std::chrono::milliseconds(500);
+
+std::string HostOf(const std::string& address) { return address.substr(0, address.rfind(':')); }
+
+bool IsLoopback(const std::string& host) {
+  return host.starts_with("127.") || host == "localhost" || host == "[::1]";
+}
+
+fleet::Description DescriptionOf(const ServedModel& model, const ServerOptions& options) {
+  fleet::Description description;
+  description.set_model(model.name);
+  if (model.revision) description.set_revision(*model.revision);
+  if (options.placement.slo.tpot) description.set_tpot_seconds(options.placement.slo.tpot->count());
+  description.set_one_host(IsLoopback(HostOf(options.address)));
+  return description;
+}
+
+std::unique_ptr<grpc::ServerBuilder> MakeBuilder() {
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::health::v1::HealthCheckRequest::descriptor();  // Links it in, for reflection to find.
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  auto builder = std::make_unique<grpc::ServerBuilder>();
+  builder->SetMaxReceiveMessageSize(kMaxMessageBytes);
+  // Otherwise a second server would share the port without a word, and take half the calls.
+  builder->AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  builder->AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5000);
+  return builder;
+}
+
+}  // namespace
+
+class Server::Impl {
+ public:
+  Impl(const ServedModel& model, const ServerOptions& options)
+      : host_(HostOf(options.address)),
+        cluster_({model.shape, options.placement, options.initial_workers},
+                 [this, notify = options.on_fleet_change](const Scheduler& scheduler) {
+                   SetServing(scheduler.ready() && !closed_);
+                   notify(scheduler);
+                 }),
+        builder_(MakeBuilder()),
+        loop_(builder_->AddCompletionQueue()),
+        intake_(loop_),
+        fleet_(loop_, cluster_, DescriptionOf(model, options),
+               KvIdentity::Of(KvLayout::Of(model.shape), model.fingerprint)) {
+    builder_->AddListeningPort(options.address, grpc::InsecureServerCredentials(), &port_);
+    server_ =
+        builder_->RegisterService(&inference_).RegisterService(fleet_.service()).BuildAndStart();
+    if (!server_) {
+      throw Error(ErrorCode::kFailedPrecondition,
+                  "cannot listen on {}: the port is already in use, or the address is not this "
+                  "host's; choose another with --listen or listen.grpc",
+                  options.address);
+    }
+    if (!IsLoopback(host_)) {
+      spdlog::warn("anyone who can reach {} can send requests and join as a worker", address());
+    }
+    SetServing(false);
+    fleet_.Start();
+    ServeInference({loop_, intake_, cluster_, model, inference_});
+    loop_.Start();
+  }
+
+  ~Impl() {
+    Close();
+    server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
+    loop_.Stop();
+  }
+
+  std::string address() const { return fmt::format("{}:{}", host_, port_); }
+
+  std::string local_address() const {
+    return host_ == "0.0.0.0" || host_ == "[::]" ? fmt::format("127.0.0.1:{}", port_) : address();
+  }
+
+  void Close() {
+    loop_.Post([this] {
+      closed_ = true;
+      SetServing(false);
+      fleet_.Stop();
+      cluster_.Close();
+    });
+  }
+
+ private:
+  void SetServing(bool serving) {
+    for (const char* service : {"", v1::Inference::service_full_name()}) {
+      server_->GetHealthCheckService()->SetServingStatus(service, serving);
+    }
+  }
+
+  const std::string host_;
+  int port_ = 0;
+  bool closed_ = false;
+  Cluster cluster_;
+  std::unique_ptr<grpc::ServerBuilder> builder_;
+  EventLoop loop_;
+  IntakePool intake_;
+  FleetService fleet_;
+  v1::Inference::AsyncService inference_;
+  std::unique_ptr<grpc::Server> server_;
+};
+
+Server::Server(const ServedModel& model, const ServerOptions& options)
+    : impl_(std::make_unique<Impl>(model, options)) {}
+Server::~Server() = default;
+
+std::string Server::address() const { return impl_->address(); }
+std::string Server::local_address() const { return impl_->local_address(); }
+void Server::Close() { impl_->Close(); }
+
+}  // namespace ridge

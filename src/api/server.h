@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "api/served_model.h"
+#include "scheduler/scheduler.h"
+
+namespace ridge {
+
+struct ServerOptions {
+  std::string address;  // HOST:PORT. Port 0 takes any that is free.
+  PlacementSettings placement;
+  int initial_workers = 0;
+
+  // Runs on the server's own thread after a worker has joined, become ready or left.
+  std::function<void(const Scheduler&)> on_fleet_change;
+};
+
+// The scheduler behind its one port, which serves clients, workers, health checks and reflection.
+class Server {
+ public:
+  // Throws if it cannot listen. `model` must outlive it.
+  Server(const ServedModel& model, const ServerOptions& options);
+  ~Server();
+
+  // Where it listens, with the real port, and where a process on this host should dial.
+  std::string address() const;
+  std::string local_address() const;
+
+  // Fails every request, and refuses new requests and workers. It returns without waiting.
+  void Close();
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace ridge

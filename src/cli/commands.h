@@ -1,0 +1,53 @@
+// The commands and their flags. Each returns the exit status, or throws an Error to be printed.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "config/settings.h"
+
+namespace ridge::cli {
+
+struct ServeFlags {
+  std::optional<std::string> model;
+  std::optional<std::string> config;
+  std::optional<std::string> listen;
+  std::optional<std::string> device;
+};
+int Serve(const ServeFlags& flags);
+
+struct WorkerFlags {
+  std::string join;
+  std::optional<std::string> config;
+  std::map<std::string, std::optional<std::string>> keys;  // Spelled as in a file's `workers`.
+  double memory_share = 1;
+};
+int Worker(const WorkerFlags& flags);
+
+struct GenerateFlags {
+  std::string server{kDefaultAddress};
+  std::string prompt;
+  std::optional<int> max_tokens;
+  std::optional<float> temperature;
+  std::optional<int> top_k;
+  std::optional<float> top_p;
+  std::optional<uint64_t> seed;
+  std::vector<std::string> stops;
+  bool ignore_eos = false;
+  bool raw = false;
+  bool json = false;
+};
+int Generate(const GenerateFlags& flags);
+
+struct StatusFlags {
+  std::string server{kDefaultAddress};
+  bool json = false;
+};
+int Status(const StatusFlags& flags);
+
+int Check(const std::string& file);
+
+}  // namespace ridge::cli

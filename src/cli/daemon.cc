@@ -1,0 +1,34 @@
+#include "cli/daemon.h"
+
+#include <spdlog/spdlog.h>
+
+#include <cstdlib>
+
+#include "cli/commands.h"
+#include "wire/rpc.h"
+
+namespace ridge::cli {
+
+Settings LoadAndWarn(const std::optional<std::string>& file) {
+  Settings settings = file ? LoadSettings(*file) : Settings();
+  for (const std::string& warning : settings.warnings) spdlog::warn("{}", warning);
+  return settings;
+}
+
+void StartDaemonLog(const std::string& name) {
+  spdlog::set_default_logger(spdlog::default_logger()->clone(name));
+  spdlog::set_pattern("%Y-%m-%d %T.%e %n %^%l%$: %v");
+  QuietGrpcLog();
+}
+
+int Check(const std::string& file) {
+  const Settings settings = LoadAndWarn(file);
+  fmt::print("{} is valid: {} at {}, with {} and the {} policy\n", file, settings.model,
+             settings.grpc_address,
+             settings.workers ? fmt::format("{} local worker(s)", settings.workers->size())
+                              : "a worker for each GPU, or one on the CPU,",
+             Name(settings.placement.policy));
+  return EXIT_SUCCESS;
+}
+
+}  // namespace ridge::cli

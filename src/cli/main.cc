@@ -1,0 +1,102 @@
+#include <spdlog/cfg/env.h>
+#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cstdlib>
+#include <functional>
+
+#include "cli/commands.h"
+#include "config/worker_keys.h"
+
+namespace ridge::cli {
+namespace {
+
+using Action = std::function<int()>;
+
+// Adds a command whose flags live as long as `app`, and which sets `action` if it is chosen.
+template <typename Flags>
+std::pair<CLI::App&, Flags&> AddCommand(CLI::App& app, const char* name, const char* help,
+                                        int (*run)(const Flags&), Action& action) {
+  const auto flags = std::make_shared<Flags>();
+  CLI::App& command = *app.add_subcommand(name, help);
+  command.callback([flags, run, &action] { action = [flags, run] { return run(*flags); }; });
+  return {command, *flags};
+}
+
+void AddServe(CLI::App& app, Action& action) {
+  auto [command, flags] =
+      AddCommand(app, "serve", "Run the scheduler and its local workers", Serve, action);
+  command.add_option("MODEL", flags.model, "A hub name or a folder, in place of the file's");
+  command.add_option("-c,--config", flags.config, "A YAML file");
+  command.add_option("--listen", flags.listen, "HOST:PORT, in place of listen.grpc");
+  command.add_option("--device", flags.device, "cpu or cuda:N, for workers whose device is auto");
+}
+
+void AddWorker(CLI::App& app, Action& action) {
+  auto [command, flags] = AddCommand(app, "worker", "Add a worker to a fleet", Worker, action);
+  command.add_option("--join", flags.join, "The scheduler's HOST:PORT")->required();
+  command.add_option("-c,--config", flags.config, "A YAML file with this worker in `workers`");
+  for (const WorkerKey& key : WorkerKeys()) {
+    command.add_option(key.flag(), flags.keys[std::string(key.name)], std::string(key.help));
+  }
+  command
+      .add_option("--memory-share", flags.memory_share,
+                  "The part of the device's free memory to take, if --memory is not given")
+      ->check(CLI::Range(1e-4, 1.0));
+}
+
+void AddGenerate(CLI::App& app, Action& action) {
+  auto [command, flags] = AddCommand(app, "generate", "Stream one reply", Generate, action);
+  command.add_option("PROMPT", flags.prompt, "The prompt, or - for standard input")->required();
+  command.add_option("--server", flags.server, "HOST:PORT")->capture_default_str();
+  command.add_option("--max-tokens", flags.max_tokens, "The longest reply");
+  command.add_option("--temperature", flags.temperature, "0, the default, is greedy");
+  command.add_option("--top-k", flags.top_k, "Draw from this many of the likeliest tokens");
+  command.add_option("--top-p", flags.top_p, "Draw from this much of the probability");
+  command.add_option("--seed", flags.seed, "Makes the draws repeatable");
+  command.add_option("--stop", flags.stops, "End before this text; may be repeated")
+      ->allow_extra_args(false);
+  command.add_flag("--ignore-eos", flags.ignore_eos, "Go on past the model's end tokens");
+  command.add_flag("--raw", flags.raw, "Skip the chat template");
+  command.add_flag("--json", flags.json, "Print the whole reply as JSON");
+}
+
+void AddStatus(CLI::App& app, Action& action) {
+  auto [command, flags] = AddCommand(app, "status", "Show the fleet", Status, action);
+  command.add_option("--server", flags.server, "HOST:PORT")->capture_default_str();
+  command.add_flag("--json", flags.json, "Print JSON");
+}
+
+void AddCheck(CLI::App& app, Action& action) {
+  auto [command, file] = AddCommand(app, "check", "Validate a config", Check, action);
+  command.add_option("FILE", file, "A YAML file")->required();
+}
+
+int Main(int argc, char** argv) {
+  spdlog::set_default_logger(spdlog::stderr_color_mt("ridge"));
+  spdlog::set_pattern("ridge: %^%l%$: %v");
+  spdlog::cfg::load_env_levels();
+
+  CLI::App app("Serves language models on fleets of unlike devices.", "ridge");
+  app.set_version_flag("--version", "ridge " RIDGE_VERSION);
+  app.require_subcommand(0, 1);
+  Action action = [&] {
+    fmt::print(stderr, "{}", app.help());
+    return EXIT_FAILURE;
+  };
+  for (const auto add : {AddServe, AddWorker, AddGenerate, AddStatus, AddCheck}) add(app, action);
+  CLI11_PARSE(app, argc, argv);
+  try {
+    return action();
+  } catch (const std::exception& error) {
+    spdlog::error("{}", error.what());
+    return EXIT_FAILURE;
+  }
+}
+
+}  // namespace
+}  // namespace ridge::cli
+
+int main(int argc, char** argv) { return ridge::cli::Main(argc, argv); }

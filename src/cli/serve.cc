@@ -1,0 +1,123 @@
+#include <spdlog/spdlog.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <memory>
+#include <set>
+#include <thread>
+#include <variant>
+
+#include "api/server.h"
+#include "backend/cpu/host.h"
+#include "base/blocking_queue.h"
+#include "cli/commands.h"
+#include "cli/daemon.h"
+#include "cluster/local_workers.h"
+#include "worker/devices.h"
+
+namespace ridge::cli {
+namespace {
+
+struct FleetNews {
+  std::set<std::string> names;
+  bool ready = false;
+  std::vector<std::string> unreachable_targets;
+};
+
+struct Signal {
+  int number = 0;
+};
+
+using Inbox = BlockingQueue<std::variant<FleetNews, Signal>>;
+
+// Must come before any other thread starts, so that all of them inherit the mask.
+void ForwardSignals(const std::shared_ptr<Inbox>& inbox) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : {SIGINT, SIGTERM, SIGCHLD}) {
+    std::signal(number, SIG_DFL);  // A parent may have left it ignored.
+    sigaddset(&signals, number);
+  }
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  std::thread([inbox, signals] {
+    for (int number = 0; sigwait(&signals, &number) == 0;) inbox->Push(Signal{number});
+  }).detach();
+}
+
+Settings SettingsOf(const ServeFlags& flags) {
+  Settings settings = LoadAndWarn(flags.config);
+  if (flags.model) {
+    settings.model = *flags.model;
+    settings.revision.reset();
+  }
+  if (flags.listen) {
+    CheckAddress(*flags.listen);
+    settings.grpc_address = *flags.listen;
+  }
+  if (const Device device = ParseDevice(flags.device.value_or("auto")); device != Device()) {
+    if (!settings.workers) settings.workers = {{.name = "w0"}};
+    for (WorkerSettings& worker : *settings.workers) {
+      if (worker.device == Device()) worker.device = device;
+    }
+  }
+  return settings;
+}
+
+FleetNews NewsOf(const Scheduler& scheduler) {
+  FleetNews news{.ready = scheduler.ready()};
+  for (const auto& [id, worker] : scheduler.fleet().workers())
+    news.names.insert(worker.info().name);
+  if (news.ready) {
+    news.unreachable_targets = UnreachableTargets(scheduler.fleet(), scheduler.placement().slo);
+  }
+  return news;
+}
+
+// Until a signal to stop, or until a worker fails while the fleet is starting.
+int Supervise(const Server& server, LocalWorkers& workers, Inbox& inbox) {
+  for (bool started = false;;) {
+    const auto message = inbox.Pop();
+    if (const auto* news = std::get_if<FleetNews>(&message)) {
+      workers.FleetChanged(news->names);
+      if (!news->ready || std::exchange(started, true)) continue;
+      for (const std::string& warning : news->unreachable_targets) spdlog::warn("{}", warning);
+      fmt::print("Ridge is ready at {}\n", server.address());
+      std::fflush(stdout);
+    } else if (std::get<Signal>(message).number != SIGCHLD) {
+      return EXIT_SUCCESS;
+    } else {
+      for (const LocalWorkers::Exit& exit : workers.Reap()) {
+        if (!exit.said_why) spdlog::error("the worker {} {}", exit.name, exit.how);
+        if (!started) return EXIT_FAILURE;
+      }
+    }
+  }
+}
+
+}  // namespace
+
+int Serve(const ServeFlags& flags) {
+  const Settings settings = SettingsOf(flags);
+  const ServedModel model = ServedModel::Load(settings.model, settings.revision);
+
+  const auto inbox = std::make_shared<Inbox>();
+  ForwardSignals(inbox);
+  StartDaemonLog("scheduler");
+  std::vector<LocalWorker> plan = PlanLocalWorkers(
+      settings, {.gpus = WantsAutoDevice(settings) ? CountGpus() : 0, .cores = cpu::UsableCores()});
+  Server server(model, {.address = settings.grpc_address,
+                        .placement = settings.placement,
+                        .initial_workers = static_cast<int>(plan.size()),
+                        .on_fleet_change = [inbox](const Scheduler& scheduler) {
+                          inbox->Push(NewsOf(scheduler));
+                        }});
+  spdlog::info("listening at {} with {}; {}", server.address(), model.name,
+               plan.empty() ? "waiting for `ridge worker --join`" : "starting its workers");
+
+  LocalWorkers workers(std::move(plan), server.local_address());
+  const int status = Supervise(server, workers, *inbox);
+  server.Close();
+  return status;
+}
+
+}  // namespace ridge::cli

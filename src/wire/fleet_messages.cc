@@ -1,0 +1,278 @@
+#include "wire/fleet_messages.h"
+
+#include <cmath>
+#include <utility>
+
+#include "base/error.h"
+#include "base/overloaded.h"
+
+namespace ridge {
+namespace {
+
+using Ints = google::protobuf::RepeatedField<int32_t>;
+
+Error Malformed(std::string_view what) {
+  return {ErrorCode::kInvalidArgument, "a fleet message holds {}", what};
+}
+
+void Put(const std::vector<PageId>& pages, Ints& out) {
+  out.Reserve(static_cast<int>(pages.size()));
+  for (const PageId page : pages) out.Add(Raw(page));
+}
+
+std::vector<PageId> PagesFrom(const Ints& in) {
+  std::vector<PageId> pages;
+  pages.reserve(in.size());
+  for (const int32_t page : in) pages.push_back(PageId{page});
+  return pages;
+}
+
+template <typename Message>
+std::optional<std::string> ErrorOf(const Message& message) {
+  return message.has_error() ? std::optional(message.error()) : std::nullopt;
+}
+
+void Put(const Roofline& roofline, fleet::Roofline& out) {
+  out.set_flops_per_second(roofline.flops_per_second);
+  out.set_bytes_per_second(roofline.bytes_per_second);
+  out.set_weight_element_bytes(roofline.weight_element_bytes);
+}
+
+Roofline RooflineFrom(const fleet::Roofline& in) {
+  for (const double rate : {in.flops_per_second(), in.bytes_per_second()}) {
+    if (!std::isfinite(rate) || rate <= 0) throw Malformed("a rate that is not a positive number");
+  }
+  return {in.flops_per_second(), in.bytes_per_second(), in.weight_element_bytes()};
+}
+
+void Put(const Job& job, fleet::Job& out) {
+  out.mutable_tokens()->Assign(job.tokens.begin(), job.tokens.end());
+  out.set_tokens_left(job.tokens_left);
+  out.set_temperature(job.sampling.temperature);
+  out.set_top_k(job.sampling.top_k);
+  out.set_top_p(job.sampling.top_p);
+  out.set_seed(job.sampling.seed);
+  out.mutable_end_tokens()->Assign(job.end_tokens.begin(), job.end_tokens.end());
+  out.set_cache_salt(job.cache_salt);
+}
+
+Job JobFrom(const fleet::Job& in) {
+  return {.tokens = {in.tokens().begin(), in.tokens().end()},
+          .tokens_left = in.tokens_left(),
+          .sampling = {in.temperature(), in.top_k(), in.top_p(), in.seed()},
+          .end_tokens = {in.end_tokens().begin(), in.end_tokens().end()},
+          .cache_salt = in.cache_salt()};
+}
+
+void Put(const Command& command, fleet::Command& out) {
+  std::visit(Overloaded{[&](const command::Run& run) {
+                          out.set_sequence(Raw(run.sequence));
+                          Put(run.job, *out.mutable_run()->mutable_job());
+                          out.mutable_run()->set_hand_off(run.hand_off);
+                        },
+                        [&](const command::Receive& receive) {
+                          out.set_sequence(Raw(receive.sequence));
+                          out.set_peer(Raw(receive.writer));
+                          Put(receive.job, *out.mutable_receive()->mutable_job());
+                        },
+                        [&](const command::Send& send) {
+                          out.set_sequence(Raw(send.sequence));
+                          out.set_peer(Raw(send.peer));
+                          Put(send.pages, *out.mutable_send()->mutable_pages());
+                        },
+                        [&](const command::Resume& resume) {
+                          out.set_sequence(Raw(resume.sequence));
+                          out.mutable_resume()->set_token(resume.token);
+                        },
+                        [&](const command::Cancel& cancel) {
+                          out.set_sequence(Raw(cancel.sequence));
+                          out.mutable_cancel()->set_writes_may_land(cancel.writes_may_land);
+                        },
+                        [&](const command::Connect& connect) {
+                          out.set_peer(Raw(connect.peer));
+                          out.mutable_connect()->set_card(connect.card);
+                        },
+                        [&](const command::Disconnect& disconnect) {
+                          out.set_peer(Raw(disconnect.peer));
+                          out.mutable_disconnect();
+                        }},
+             command);
+}
+
+Command CommandFrom(const fleet::Command& in) {
+  const SequenceId sequence{in.sequence()};
+  const WorkerId peer{in.peer()};
+  switch (in.kind_case()) {
+    case fleet::Command::kRun:
+      return command::Run{sequence, JobFrom(in.run().job()), in.run().hand_off()};
+    case fleet::Command::kReceive:
+      return command::Receive{sequence, JobFrom(in.receive().job()), peer};
+    case fleet::Command::kSend:
+      return command::Send{sequence, peer, PagesFrom(in.send().pages())};
+    case fleet::Command::kResume:
+      return command::Resume{sequence, in.resume().token()};
+    case fleet::Command::kCancel:
+      return command::Cancel{sequence, in.cancel().writes_may_land()};
+    case fleet::Command::kConnect:
+      return command::Connect{peer, in.connect().card()};
+    case fleet::Command::kDisconnect:
+      return command::Disconnect{peer};
+    case fleet::Command::KIND_NOT_SET:
+      break;
+  }
+  throw Malformed("an unknown command");
+}
+
+void Put(const Event& event, fleet::Event& out) {
+  std::visit(Overloaded{[&](const event::Token& token) {
+                          out.set_sequence(Raw(token.sequence));
+                          out.set_token(token.token);
+                        },
+                        [&](const event::Started& started) {
+                          out.set_sequence(Raw(started.sequence));
+                          out.mutable_started()->set_cached_tokens(started.cached_tokens);
+                        },
+                        [&](const event::Granted& granted) {
+                          out.set_sequence(Raw(granted.sequence));
+                          Put(granted.pages, *out.mutable_granted()->mutable_pages());
+                        },
+                        [&](const event::OutOfPages& out_of_pages) {
+                          out.set_sequence(Raw(out_of_pages.sequence));
+                          out.mutable_out_of_pages();
+                        },
+                        [&](const event::Sent& sent) {
+                          out.set_sequence(Raw(sent.sequence));
+                          out.mutable_sent()->set_complete(sent.complete);
+                          out.mutable_sent()->set_bytes(sent.bytes);
+                          if (sent.error) out.mutable_sent()->set_error(*sent.error);
+                        },
+                        [&](const event::Linked& linked) {
+                          fleet::Event::Linked& link = *out.mutable_linked();
+                          link.set_peer(Raw(linked.peer));
+                          link.set_transport(linked.link.transport);
+                          link.set_bytes_per_second(linked.link.bytes_per_second);
+                          if (linked.link.error) link.set_error(*linked.link.error);
+                        }},
+             event);
+}
+
+Event EventFrom(const fleet::Event& in) {
+  const SequenceId sequence{in.sequence()};
+  switch (in.kind_case()) {
+    case fleet::Event::kToken:
+      return event::Token{sequence, in.token()};
+    case fleet::Event::kStarted:
+      return event::Started{sequence, in.started().cached_tokens()};
+    case fleet::Event::kGranted:
+      return event::Granted{sequence, PagesFrom(in.granted().pages())};
+    case fleet::Event::kOutOfPages:
+      return event::OutOfPages{sequence};
+    case fleet::Event::kSent:
+      return event::Sent{sequence, in.sent().complete(), in.sent().bytes(), ErrorOf(in.sent())};
+    case fleet::Event::kLinked: {
+      const fleet::Event::Linked& link = in.linked();
+      return event::Linked{WorkerId{link.peer()},
+                           {link.transport(), link.bytes_per_second(), ErrorOf(link)}};
+    }
+    case fleet::Event::KIND_NOT_SET:
+      break;
+  }
+  throw Malformed("an unknown event");
+}
+
+}  // namespace
+
+KvIdentity KvIdentity::Of(const KvLayout& layout, std::string fingerprint) {
+  return {fmt::format("BF16, {} layers of {} heads by {}, {} tokens a page", layout.layers,
+                      layout.kv_heads, layout.head_dim, kPageTokens),
+          std::move(fingerprint)};
+}
+
+void CheckProtocolVersion(uint32_t workers_version) {
+  if (workers_version == kProtocolVersion) return;
+  throw Error(
+      ErrorCode::kFailedPrecondition,
+      "the worker speaks protocol version {} and the scheduler {}; run the same Ridge on both",
+      workers_version, kProtocolVersion);
+}
+
+fleet::Hello ToWire(const WorkerInfo& info, const KvIdentity& identity) {
+  fleet::Hello out;
+  out.set_protocol_version(kProtocolVersion);
+  out.set_kv_layout(identity.layout);
+  out.set_fingerprint(identity.fingerprint);
+  out.set_name(info.name);
+  out.set_role(static_cast<fleet::Hello::Role>(info.role));
+  out.set_host(info.host);
+  out.set_pid(info.pid);
+  out.set_device(info.device);
+  out.set_description(info.description);
+  out.set_pages(info.pages);
+  out.set_max_sequences(info.max_sequences);
+  Put(info.roofline, *out.mutable_roofline());
+  out.set_card(info.card);
+  return out;
+}
+
+WorkerInfo FromWire(const fleet::Hello& hello, const KvIdentity& expected) {
+  CheckProtocolVersion(hello.protocol_version());
+  const auto compare = [](std::string_view what, std::string_view workers, std::string_view ours) {
+    if (workers == ours) return;
+    throw Error(ErrorCode::kFailedPrecondition,
+                "the worker's {} ({}) is not the scheduler's ({}); give both the same checkpoint",
+                what, workers, ours);
+  };
+  compare("KV layout", hello.kv_layout(), expected.layout);
+  compare("checkpoint fingerprint", hello.fingerprint(), expected.fingerprint);
+  if (!fleet::Hello::Role_IsValid(hello.role())) throw Malformed("an unknown role");
+  if (hello.pages() <= 0 || hello.max_sequences() <= 0) throw Malformed("an empty pool");
+  return {.name = hello.name(),
+          .role = static_cast<Role>(hello.role()),
+          .host = hello.host(),
+          .pid = hello.pid(),
+          .device = hello.device(),
+          .description = hello.description(),
+          .pages = hello.pages(),
+          .max_sequences = hello.max_sequences(),
+          .roofline = RooflineFrom(hello.roofline()),
+          .card = hello.card()};
+}
+
+void AppendToWire(const std::vector<Command>& commands, fleet::Commands& out) {
+  for (const Command& command : commands) Put(command, *out.add_commands());
+}
+
+std::vector<Command> FromWire(const fleet::Commands& commands) {
+  std::vector<Command> out;
+  for (const fleet::Command& command : commands.commands()) out.push_back(CommandFrom(command));
+  return out;
+}
+
+fleet::Report ToWire(const Report& report) {
+  fleet::Report out;
+  for (const Event& event : report.events) Put(event, *out.add_events());
+  for (const CacheChange& change : report.cache_changes) {
+    fleet::CacheChange& added = *out.add_cache_changes();
+    added.set_key_high(change.key.high);
+    added.set_key_low(change.key.low);
+    added.set_stored(change.stored);
+  }
+  out.set_pages_in_use(report.load.pages_in_use);
+  out.set_sequences(report.load.sequences);
+  out.set_prefill_tokens(report.load.prefill_tokens);
+  Put(report.roofline, *out.mutable_roofline());
+  return out;
+}
+
+Report FromWire(const fleet::Report& report) {
+  Report out{.load = {report.pages_in_use(), report.sequences(), report.prefill_tokens()},
+             .roofline = RooflineFrom(report.roofline())};
+  out.events.reserve(report.events_size());
+  for (const fleet::Event& event : report.events()) out.events.push_back(EventFrom(event));
+  for (const fleet::CacheChange& change : report.cache_changes()) {
+    out.cache_changes.push_back({{change.key_high(), change.key_low()}, change.stored()});
+  }
+  return out;
+}
+
+}  // namespace ridge

@@ -1,0 +1,29 @@
+// gRPC as all of Ridge uses it.
+#pragma once
+
+#include <grpcpp/channel.h>
+#include <grpcpp/support/status.h>
+
+#include <memory>
+#include <string>
+
+#include "base/error.h"
+
+namespace ridge {
+
+// The largest message that the scheduler takes: over a million tokens, as text or as ids.
+inline constexpr int kMaxMessageBytes = 16 << 20;
+
+// Sends gRPC's and protobuf's logs, which restate the errors that Ridge reports, to the debug
+// level.
+void QuietGrpcLog();
+
+// A direct connection to a scheduler, made on first use and never through an HTTP proxy.
+std::shared_ptr<grpc::Channel> Dial(const std::string& address);
+
+grpc::Status ToStatus(const Error& error);
+
+// Throws unless a call to `address` succeeded. The server's own message passes through as it is.
+void CheckCall(const grpc::Status& status, const std::string& address);
+
+}  // namespace ridge

@@ -1,0 +1,119 @@
+#include "worker/worker.h"
+
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <cstdlib>
+
+#include "backend/cpu/host.h"
+#include "engine/calibration.h"
+#include "kv/layout.h"
+#include "model/hub.h"
+#include "worker/devices.h"
+#include "worker/worker_loop.h"
+
+namespace ridge {
+namespace {
+
+std::string HostName() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  gethostname(name.data(), HOST_NAME_MAX);
+  return name.data();
+}
+
+Device Resolve(const Device& device) {
+  if (device.kind != Device::Kind::kAuto) return device;
+  return {.kind = CountGpus() > 0 ? Device::Kind::kCuda : Device::Kind::kCpu};
+}
+
+std::filesystem::path FindModel(const WorkerSettings& settings, const fleet::Description& fleet) {
+  if (settings.model_folder) return *settings.model_folder;
+  const auto revision = fleet.has_revision() ? std::optional(fleet.revision()) : std::nullopt;
+  return LocateModel(fleet.model(), revision).folder;
+}
+
+// The pages at the pool's end that peers write to when they measure a link: enough bytes that the
+// cost of a put hardly counts.
+int ProbePages(const KvLayout& layout) {
+  return static_cast<int>(std::clamp<size_t>(8 * kMiB / layout.page_bytes(), 1, 16));
+}
+
+BackendOptions BackendOptionsOf(const WorkerOptions& options, int probe_pages,
+                                Transport& transport) {
+  const WorkerSettings& settings = options.settings;
+  BackendOptions backend{
+      .threads = settings.threads.value_or(cpu::UsableCores()),
+      .memory_bytes = settings.memory_bytes,
+      .memory_share = options.memory_share,
+      .portable_kernels = settings.portable_kernels,
+      .allocate_host_pool = [&](size_t bytes) { return transport.AllocateHostPool(bytes); }};
+  if (settings.kv_tokens) backend.kv_pages = PagesFor(*settings.kv_tokens) + probe_pages;
+  return backend;
+}
+
+}  // namespace
+
+void RunWorker(const WorkerOptions& options) {
+  const WorkerSettings& settings = options.settings;
+  const Device device = Resolve(settings.device);
+  SchedulerLink scheduler(options.scheduler_address);
+  const fleet::Description fleet = scheduler.Describe();
+
+  std::optional<Checkpoint> checkpoint(std::in_place, FindModel(settings, fleet));
+  const ModelShape shape = checkpoint->shape();
+  const KvLayout layout = KvLayout::Of(shape);
+  const KvIdentity identity = KvIdentity::Of(layout, checkpoint->Fingerprint());
+  const int probe_pages = ProbePages(layout);
+
+  Transport transport(
+      {.interfaces = settings.ucx_interface.value_or(fleet.one_host() ? "lo" : "all"),
+       .gpu = device.kind == Device::Kind::kCuda});
+  const std::unique_ptr<Backend> backend =
+      MakeBackend(device, *checkpoint, BackendOptionsOf(options, probe_pages, transport));
+  checkpoint.reset();
+  const BackendInfo& loaded = backend->info();
+  const int pages = loaded.pages - probe_pages;
+  if (pages <= 0) {
+    throw Error(ErrorCode::kResourceExhausted,
+                "the model is too large for {}: its weights leave only {} for KV; give the worker "
+                "more `memory`",
+                Name(device), FormatBytes(loaded.pool.size()));
+  }
+
+  const Roofline roofline = MeasureRoofline(*backend, shape, pages);
+  const auto tpot =
+      fleet.has_tpot_seconds() ? std::optional(Seconds(fleet.tpot_seconds())) : std::nullopt;
+  Engine engine({.pages = pages,
+                 .page_bytes = layout.page_bytes(),
+                 .max_sequences = loaded.max_rows,
+                 .batcher = {loaded.max_step_tokens, loaded.steps_in_flight, tpot}},
+                CostModel(shape, roofline));
+  const WorkerInfo info{.name = settings.name.empty()
+                                    ? fmt::format("{:.40}-{}", HostName(), getpid())
+                                    : settings.name,
+                        .role = settings.role,
+                        .host = HostName(),
+                        .pid = getpid(),
+                        .device = Name(device),
+                        .description = loaded.description,
+                        .pages = pages,
+                        .max_sequences = loaded.max_rows,
+                        .roofline = roofline,
+                        .card = transport.Open({.memory = loaded.pool,
+                                                .page_bytes = layout.page_bytes(),
+                                                .attach_thread = [&] { backend->AttachThread(); }},
+                                               probe_pages)};
+
+  WorkerLoop loop(engine, *backend, transport, scheduler);
+  try {
+    loop.Run(info, identity);
+  } catch (const Error& error) {
+    spdlog::error("{}", error.what());
+    std::_Exit(EXIT_FAILURE);
+  }
+}
+
+}  // namespace ridge

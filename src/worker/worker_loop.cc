@@ -1,0 +1,86 @@
+#include "worker/worker_loop.h"
+
+#include <utility>
+
+#include "base/overloaded.h"
+
+namespace ridge {
+namespace {
+
+// The longest that the scheduler goes without a report. It drops a worker after five seconds.
+constexpr Seconds kHeartbeat{0.5};
+
+}  // namespace
+
+WorkerLoop::WorkerLoop(Engine& engine, Backend& backend, Transport& transport,
+                       SchedulerLink& scheduler)
+    : engine_(engine), backend_(backend), transport_(transport), scheduler_(scheduler) {}
+
+void WorkerLoop::Run(const WorkerInfo& info, const KvIdentity& identity) {
+  scheduler_.Join(
+      info, identity,
+      [this](std::vector<Command> commands) {
+        inbox_.Push([this, commands = std::move(commands)]() mutable {
+          for (Command& command : commands) Handle(std::move(command));
+        });
+      },
+      [this](const Error& error) { Fail(error); });
+  std::thread([this] { CollectSteps(); }).detach();
+
+  for (Time reported = Now();;) {
+    for (const std::function<void()>& task : inbox_.PopAll(reported + kHeartbeat - Now())) task();
+
+    // Writes go first: on a GPU, a copy that is queued behind the next chunk would wait for it.
+    for (const PageWrite& write : engine_.TakeWrites()) StartWrite(write);
+    while (std::optional<Step> step = engine_.NextStep()) {
+      backend_.Launch(*std::move(step));
+      launched_.Push({});
+    }
+    if (engine_.HasNews() || Now() - reported >= kHeartbeat) {
+      scheduler_.Send(engine_.TakeReport());
+      reported = Now();
+    }
+  }
+}
+
+void WorkerLoop::CollectSteps() {
+  try {
+    for (;;) {
+      launched_.Pop();
+      inbox_.Push([this, result = backend_.Collect()] { engine_.StepFinished(result); });
+    }
+  } catch (const Error& error) {
+    Fail(error);
+  }
+}
+
+void WorkerLoop::Handle(Command command) {
+  const auto connect = [&](command::Connect& to) {
+    transport_.Connect(to.peer, std::move(to.card), [this, peer = to.peer](const LinkProbe& probe) {
+      const Link link{probe.transport, probe.bytes_per_second, probe.error};
+      inbox_.Push([this, peer, link] { engine_.Linked({peer, link}); });
+    });
+  };
+  const auto disconnect = [&](command::Disconnect& from) {
+    transport_.Disconnect(from.peer, [this, peer = from.peer] {
+      inbox_.Push([this, peer] { engine_.Fenced(peer); });
+    });
+  };
+  const auto others = [&](auto& other) { engine_.Handle(std::move(other)); };
+  std::visit(Overloaded{connect, disconnect, others}, command);
+}
+
+void WorkerLoop::StartWrite(const PageWrite& write) {
+  std::vector<PageCopy> pages;
+  for (size_t i = 0; i < write.from.size(); ++i) pages.push_back({write.from[i], write.to[i]});
+  transport_.Write(write.peer, std::move(pages),
+                   [this, id = write.sequence](const std::optional<std::string>& error) {
+                     inbox_.Push([this, id, error] { engine_.Written(id, error); });
+                   });
+}
+
+void WorkerLoop::Fail(const Error& error) {
+  inbox_.Push([error] { throw Error(error); });
+}
+
+}  // namespace ridge
