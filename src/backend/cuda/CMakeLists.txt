@@ -1,5 +1,7 @@
 option(RIDGE_CUDA_HOPPER_ONLY "Compile for sm_90a alone, which halves the time" OFF)
 
+set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)  # Debian 12's CMake does not know it.
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc *.cu *.h *.cuh)
 list(FILTER sources EXCLUDE REGEX "/module\\.cc$")
 add_library(ridge_cuda_kernels STATIC ${sources})
@@ -11,7 +13,8 @@ set_target_properties(ridge_cuda_kernels PROPERTIES
   CUDA_EXTENSIONS OFF
   CUDA_ARCHITECTURES OFF)
 target_compile_options(ridge_cuda_kernels PRIVATE
-  $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr -gencode=arch=compute_90a,code=sm_90a
+  $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr
+                             -gencode=arch=compute_90a,code=sm_90a
                              -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers
                              $<$<BOOL:${RIDGE_WERROR}>:--Werror=all-warnings>>)
 

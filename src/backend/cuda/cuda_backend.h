@@ -3,11 +3,13 @@
 #include <memory>
 
 #include "engine/backend.h"
-#include "model/checkpoint.h"
+#include "model/shape.h"
+#include "model/tensor.h"
 
 namespace ridge::cuda {
 
-// Loads `checkpoint` onto a GPU. The backend keeps no reference to it.
-std::unique_ptr<Backend> MakeBackend(const Checkpoint& checkpoint, const BackendOptions& options);
+// Loads a model onto a GPU. The backend keeps no reference to the arguments.
+std::unique_ptr<Backend> MakeBackend(const ModelShape& shape, const WeightViews& weights,
+                                     const BackendOptions& options);
 
 }  // namespace ridge::cuda

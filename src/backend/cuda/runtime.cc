@@ -1,5 +1,7 @@
 #include "backend/cuda/runtime.h"
 
+#include <array>
+
 #include "base/error.h"
 #include "base/units.h"
 
@@ -117,14 +119,18 @@ void LaunchUntyped(const void* kernel, const LaunchOptions& options, void** argu
             "give a kernel its shared memory");
     }
   }
-  cudaLaunchAttribute dependent{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
-  dependent.val.programmaticStreamSerializationAllowed = 1;
+  // Kernels can share a multiprocessor only if they agree on how much of it is shared memory.
+  std::array<cudaLaunchAttribute, 2> dependent = {
+      {{.id = cudaLaunchAttributeProgrammaticStreamSerialization},
+       {.id = cudaLaunchAttributePreferredSharedMemoryCarveout}}};
+  dependent[0].val.programmaticStreamSerializationAllowed = 1;
+  dependent[1].val.sharedMemCarveout = cudaSharedmemCarveoutMaxShared;
   const cudaLaunchConfig_t config{.gridDim = options.grid,
                                   .blockDim = options.block,
                                   .dynamicSmemBytes = options.shared_bytes,
                                   .stream = options.stream,
-                                  .attrs = &dependent,
-                                  .numAttrs = options.dependent ? 1U : 0U};
+                                  .attrs = dependent.data(),
+                                  .numAttrs = options.dependent ? unsigned{dependent.size()} : 0U};
   Check(cudaLaunchKernelExC(&config, kernel, arguments), "launch a kernel");
 }
 

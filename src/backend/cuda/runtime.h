@@ -92,6 +92,12 @@ std::vector<T> ToHost(const T* values, size_t count) {
   return result;
 }
 
+// Where kernels are launched.
+struct Queue {
+  Device device;
+  cudaStream_t stream = nullptr;
+};
+
 struct LaunchOptions {
   dim3 grid;
   dim3 block;

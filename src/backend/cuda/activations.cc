@@ -1,0 +1,35 @@
+#include "backend/cuda/activations.h"
+
+#include "base/units.h"
+
+namespace ridge::cuda {
+
+size_t Activations::Bytes(const ModelShape& shape, StepSize largest) {
+  return Activations().Place(shape, largest);
+}
+
+Activations::Activations(const ModelShape& shape, StepSize largest)
+    : memory_(Bytes(shape, largest)) {
+  Place(shape, largest);
+}
+
+size_t Activations::Place(const ModelShape& shape, StepSize largest) {
+  size_t end = 0;
+  const auto place = [&]<typename T>(T*& array, size_t rows, size_t width) {
+    if (memory_.data() != nullptr) array = reinterpret_cast<T*>(memory_.data() + end);
+    end += CeilDiv(rows * width * sizeof(T), kAlignmentBytes) * kAlignmentBytes;
+  };
+  place(residual, largest.tokens, shape.hidden);
+  place(qkv, largest.tokens, shape.qkv_width());
+  place(attended, largest.tokens, shape.q_width());
+  place(gated, largest.tokens, shape.ffn);
+  place(rotations, largest.tokens, shape.head_dim / 2);
+  place(scratch.normed, largest.tokens, shape.hidden);
+  place(scratch.ungated, largest.tokens, 2 * shape.ffn);
+  place(sampled_residual, largest.samples, shape.hidden);
+  place(sampled_attended, largest.samples, shape.q_width());
+  place(logits, largest.samples, PadToVectors(shape.vocab));
+  return end;
+}
+
+}  // namespace ridge::cuda

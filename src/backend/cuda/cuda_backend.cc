@@ -1,0 +1,191 @@
+#include "backend/cuda/cuda_backend.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <map>
+
+#include "backend/cuda/model.h"
+#include "backend/cuda/rowwise.h"
+#include "base/error.h"
+
+namespace ridge::cuda {
+namespace {
+
+constexpr StepSize kLargestStep = {.tokens = 8192, .samples = 512};
+constexpr int kStepsInFlight = 2;
+
+// Left free for graphs, the kernels' small workspaces, code that is loaded on first use, and UCX.
+constexpr size_t kHeadroomBytes = 768 * kMiB;
+
+using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
+
+// The batch sizes that have graphs. Padding to the next one is nearly free, because tensor cores
+// take tokens in groups anyway.
+int NextGraphRows(int rows) { return rows + std::min(rows, rows < 64 ? 8 : rows < 256 ? 16 : 32); }
+
+// What one step in flight needs for itself.
+struct Flight {
+  PinnedBuffer<std::byte> block;
+  PinnedBuffer<TokenId> results{kLargestStep.samples};
+  Event started = MakeEvent();
+  Event ended = MakeEvent(cudaEventBlockingSync);
+  int samples = 0;
+};
+
+class CudaBackend final : public Backend {
+ public:
+  CudaBackend(const ModelShape& shape, const WeightViews& weights, const ModelOptions& options,
+              const Device& device)
+      : queue_{.device = device, .stream = stream_.get()},
+        model_(shape, weights, options, queue_),
+        // The upload moves whole vectors.
+        block_(kLargestStep.plan_offset() + model_.attention().max_plan_bytes() + sizeof(uint4)),
+        info_{.description =
+                  fmt::format("{}, {} kernels", device.name, device.hopper ? "Hopper" : "portable"),
+              .pool = std::as_writable_bytes(std::span(model_.pool().data(), model_.pool().size())),
+              .pool_on_gpu = true,
+              .pages = options.pages,
+              .weight_element_bytes = sizeof(bf16),
+              .max_rows = kLargestStep.samples,
+              .max_step_tokens = kLargestStep.tokens,
+              .steps_in_flight = kStepsInFlight} {
+    for (Flight& flight : flights_) flight.block = PinnedBuffer<std::byte>(block_.size());
+    for (int rows = 1; rows <= info_.max_rows; rows = NextGraphRows(rows)) {
+      graphs_[rows] = CaptureDecode(rows);
+    }
+  }
+
+  // Steps that were never collected must not outlive their memory.
+  ~CudaBackend() override { cudaStreamSynchronize(queue_.stream); }
+
+  const BackendInfo& info() const override { return info_; }
+
+  void Launch(Step step) override {
+    AttachThread();
+    RIDGE_ASSERT(launched_ - collected_ < kStepsInFlight);
+    Flight& flight = flights_[launched_ % kStepsInFlight];
+    StepSize size = StepSize::Of(step);
+    RIDGE_ASSERT(size.tokens > 0 && size.tokens <= info_.max_step_tokens);
+    RIDGE_ASSERT(std::ssize(step.entries) <= info_.max_rows);
+    flight.samples = size.samples;
+
+    cudaGraphExec_t graph = nullptr;
+    if (size.samples == size.tokens) {
+      const auto& [rows, captured] = *graphs_.lower_bound(size.tokens);
+      size = {.tokens = rows, .samples = rows};
+      graph = captured.get();
+    }
+    const SamplingNeeds needs = PackStep(step,
+                                         {.size = size,
+                                          .layout = KvLayout::Of(model_.shape()),
+                                          .pages = info_.pages,
+                                          .rows = info_.max_rows,
+                                          .vocab = model_.shape().vocab,
+                                          .results = flight.results.data()},
+                                         flight.block.data());
+    const UploadedStep uploaded = Plan(step, size, flight);
+
+    Check(cudaEventRecord(flight.started.get(), queue_.stream), "start a step");
+    LaunchUpload(block_.data(), flight.block.data(), size.plan_offset() + uploaded.plan.bytes,
+                 queue_);
+    if (graph != nullptr) {
+      Check(cudaGraphLaunch(graph, queue_.stream), "launch a graph");
+    } else {
+      model_.Forward(uploaded);
+    }
+    model_.Draw(uploaded, needs);
+    Check(cudaEventRecord(flight.ended.get(), queue_.stream), "end a step");
+    ++launched_;
+  }
+
+  StepResult Collect() override {
+    AttachThread();
+    RIDGE_ASSERT(collected_ < launched_);
+    const Flight& flight = flights_[collected_ % kStepsInFlight];
+    Check(cudaEventSynchronize(flight.ended.get()), "run a step");
+    float milliseconds = 0;
+    Check(cudaEventElapsedTime(&milliseconds, flight.started.get(), flight.ended.get()),
+          "time a step");
+    StepResult result{.tokens = {flight.results.data(), flight.results.data() + flight.samples},
+                      .device_time = Milliseconds(milliseconds)};
+    ++collected_;
+    return result;
+  }
+
+  std::vector<float> ReadLogits() override {
+    AttachThread();
+    RIDGE_ASSERT(launched_ > 0 && collected_ == launched_);
+    const size_t samples = flights_[(launched_ - 1) % kStepsInFlight].samples;
+    const int vocab = model_.shape().vocab;
+    std::vector<float> logits(samples * vocab);
+    for (size_t sample = 0; sample < samples; ++sample) {
+      CopyNow(&logits[sample * vocab], model_.logits() + sample * PadToVectors(vocab),
+              vocab * sizeof(float));
+    }
+    return logits;
+  }
+
+  void AttachThread() override { Check(cudaSetDevice(queue_.device.index), "open the GPU"); }
+
+ private:
+  UploadedStep Plan(const Step& step, StepSize size, const Flight& flight) const {
+    const std::span block(flight.block.data(), flight.block.size());
+    return {.block = block_.data(),
+            .size = size,
+            .plan = model_.attention().Plan(step, block.subspan(size.plan_offset()))};
+  }
+
+  // A graph for steps of up to `rows` entries that each have one token and sample.
+  Graph CaptureDecode(int rows) {
+    const Step example = {.entries = {{.pages = {PageId{}}}}};
+    const UploadedStep step = Plan(example, {.tokens = rows, .samples = rows}, flights_[0]);
+    // Relaxed, because cuBLASLt sets itself up on first use, and other threads may be using CUDA.
+    Check(cudaStreamBeginCapture(queue_.stream, cudaStreamCaptureModeRelaxed), "begin a graph");
+    model_.Forward(step);
+    cudaGraph_t nodes = nullptr;
+    Check(cudaStreamEndCapture(queue_.stream, &nodes), "capture a graph");
+    const Owned<cudaGraph_t, cudaGraphDestroy> owned_nodes(nodes);
+    cudaGraphExec_t handle = nullptr;
+    Check(cudaGraphInstantiate(&handle, nodes), "build a graph");
+    Graph graph(handle);
+    Check(cudaGraphUpload(handle, queue_.stream), "upload a graph");
+    return graph;
+  }
+
+  Stream stream_ = MakeStream();
+  Queue queue_;
+  Model model_;
+  DeviceBuffer<std::byte> block_;
+  BackendInfo info_;
+  std::map<int, Graph> graphs_;  // By rows.
+
+  // Launch owns a flight until it counts it, and then Collect does until it counts it.
+  std::array<Flight, kStepsInFlight> flights_;
+  std::atomic<int64_t> launched_ = 0;
+  std::atomic<int64_t> collected_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> MakeBackend(const ModelShape& shape, const WeightViews& weights,
+                                     const BackendOptions& options) {
+  const Device device = OpenDevice(options.device_index, options.portable_kernels);
+  Model::CheckShape(shape);
+  size_t free_bytes = 0;
+  size_t total_bytes = 0;
+  Check(cudaMemGetInfo(&free_bytes, &total_bytes), "measure the GPU's memory");
+  const int pages = PoolPages(
+      {.device = fmt::format("cuda:{} ({})", device.index, device.name),
+       .free_bytes = free_bytes - std::min(free_bytes, kHeadroomBytes),
+       .fixed_bytes = DeviceWeights::Bytes(weights) + Activations::Bytes(shape, kLargestStep),
+       .page_bytes = KvLayout::Of(shape).page_bytes()},
+      options);
+  return std::make_unique<CudaBackend>(
+      shape, weights,
+      ModelOptions{
+          .largest_step = kLargestStep, .pages = pages, .loading_threads = options.threads},
+      device);
+}
+
+}  // namespace ridge::cuda

@@ -1,0 +1,341 @@
+// One block on each multiprocessor streams its share of the weights through a ring in shared
+// memory. Its warps have four jobs: copying weights, copying the input, multiplying, and finishing
+// outputs. Weights depend on no kernel, and a block takes half of a Hopper multiprocessor, so the
+// next product's block fills its ring beside this one: memory stays busy from kernel to kernel.
+#include <algorithm>
+#include <array>
+
+#include "backend/cuda/skinny.h"
+#include "backend/cuda/skinny_output.cuh"
+#include "backend/cuda/skinny_ring.cuh"
+#include "base/units.h"
+
+namespace ridge::cuda {
+namespace skinny {
+namespace {
+
+// The warps of each job, in order. Multiplying takes kSlices.
+constexpr int kFinishWarps = 4;
+constexpr int kWeightWarps = 2;
+constexpr int kInputWarps = 2;
+constexpr int kThreads = (kSlices + kFinishWarps + kWeightWarps + kInputWarps) * kWarpLanes;
+
+// The tensor cores' 16-row operand is eight pairs, and their 8-column one is a group of tokens.
+constexpr int kOperandPairs = 8;
+constexpr int kGroupTokens = 8;
+
+// With more groups, a block needs all of a multiprocessor's registers and shared memory.
+constexpr int kMostGroupsToShare = 2;
+
+__device__ int Lane() { return threadIdx.x % kWarpLanes; }
+
+// Hides where a value came from. The compiler would otherwise work it out again for every stage,
+// and a warp's time for a stage is what limits a multiprocessor's rate.
+__device__ uint32_t Opaque(uint32_t value) { return __shfl_sync(kAllLanes, value, Lane()); }
+
+// The multiplying and finishing warps pass the TokenSums back and forth on these barriers.
+enum Handover { kSumsReady = 1, kSumsFree = 2 };
+constexpr int kHandoverThreads = (kSlices + kFinishWarps) * kWarpLanes;
+
+template <Handover kBarrier>
+__device__ void Signal() {
+  __syncwarp();
+  asm volatile("bar.arrive %0, %1;" ::"n"(int{kBarrier}), "n"(kHandoverThreads) : "memory");
+}
+
+template <Handover kBarrier>
+__device__ void Await() {
+  __syncwarp();
+  asm volatile("bar.sync %0, %1;" ::"n"(int{kBarrier}), "n"(kHandoverThreads) : "memory");
+}
+
+// Copies a vector to shared memory, or zeros unless `present`.
+__device__ void CopyVector(uint32_t to, const bf16* from, bool present) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
+               "r"(present ? 16 : 0)
+               : "memory");
+}
+
+// A warp copies whole rows, a vector to a lane.
+__device__ void CopyWeights(const Matrix weights, const Tiling tiling, Ring ring, int warp) {
+  constexpr int kPairs = kTilePairs / kWeightWarps;
+  const uint32_t second_row = Opaque(tiling.pair_distance * weights.inputs);
+  const int column = Opaque(Lane() * kVectorElements);
+  uint32_t offsets[kPairs];
+#pragma unroll
+  for (int i = 0; i < kPairs; ++i)
+    offsets[i] = Opaque(tiling.PairOffset(i * kWeightWarps + warp, Lane()));
+
+  for (int tile = 0; tile < tiling.tiles; ++tile) {
+    const int lanes_row = tiling.FirstRow(tile, Lane());
+    int rows[kPairs];
+    const bf16* from[kPairs];
+#pragma unroll
+    for (int i = 0; i < kPairs; ++i) {
+      rows[i] = __shfl_sync(kAllLanes, lanes_row, i * kWeightWarps + warp);
+      from[i] = weights.data + int64_t{rows[i]} * weights.inputs + column;
+    }
+#pragma unroll 1
+    for (int left = weights.inputs; left > 0; left -= kStageColumns) {
+      ring.Fill([&](uint32_t stage) {
+#pragma unroll
+        for (int i = 0; i < kPairs; ++i) {
+          if (rows[i] >= 0) {
+            CopyVector(stage + offsets[i], from[i], column < left);
+            CopyVector(stage + offsets[i] + kRowBytes, from[i] + second_row, column < left);
+          }
+          from[i] += kStageColumns;
+        }
+      });
+    }
+  }
+}
+
+template <int kGroups>
+__device__ void CopyInput(const Product& product, const Tiling tiling, Ring ring, int warp) {
+  constexpr int kGroupRows = kGroupTokens / kInputWarps;
+  const int width = product.weights.inputs;
+  const int column = Opaque(Lane() * kVectorElements);
+  const int rows = Opaque((product.tokens + kInputWarps - 1 - warp) / kInputWarps);
+  const bool copies_norm = product.norm != nullptr && warp == kInputWarps - 1;
+  const uint32_t norm_offset = Opaque(tiling.TokenOffset(product.tokens, Lane()));
+  uint32_t offsets[kGroupRows];
+#pragma unroll
+  for (int i = 0; i < kGroupRows; ++i)
+    offsets[i] = Opaque(tiling.TokenOffset(i * kInputWarps + warp, Lane()));
+
+  for (int tile = 0; tile < tiling.tiles; ++tile) {
+    const bf16* input = product.input + warp * width + column;
+    const bf16* norm = product.norm + column;
+#pragma unroll 1
+    for (int left = width; left > 0; left -= kStageColumns) {
+      ring.Fill([&](uint32_t stage) {
+#pragma unroll
+        for (int i = 0; i < kGroups * kGroupRows; ++i) {
+          const uint32_t to =
+              stage + offsets[i % kGroupRows] + i / kGroupRows * kGroupTokens * kRowBytes;
+          if (i < rows) CopyVector(to, input + i * kInputWarps * width, column < left);
+        }
+        if (copies_norm) CopyVector(stage + norm_offset, norm, column < left);
+      });
+      input += kStageColumns;
+      norm += kStageColumns;
+    }
+  }
+}
+
+// Four 8 x 8 blocks. Each eight lanes give the addresses of one block's rows.
+__device__ Vector LoadBlocks(uint32_t address) {
+  Vector blocks;
+  auto& [a, b, c, d] = blocks.words;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
+               : "r"(address)
+               : "memory");
+  return blocks;
+}
+
+// sums += rows * tokens, over 16 columns. Lane 4 * r + t holds rows r and r + 8 of tokens 2 * t and
+// 2 * t + 1.
+__device__ void MultiplyAdd(const Vector& rows, const uint32_t* tokens, float (&sums)[4]) {
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
+      "{%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(rows.words[0]), "r"(rows.words[1]), "r"(rows.words[2]), "r"(rows.words[3]),
+        "r"(tokens[0]), "r"(tokens[1]));
+}
+
+// Multiplies 32 columns of a group of tokens by a norm's weights. Before that, their squares are
+// added to `squares`, which is for token lane / 4 and right only in the lane that holds that
+// token's element of the diagonal.
+__device__ void Weigh(Vector& input, const Vector& norm, float& squares) {
+  auto& [a, b, c, d] = input.words;
+  float products[4] = {};
+  MultiplyAdd({{a, 0, b, 0}}, &a, products);
+  MultiplyAdd({{c, 0, d, 0}}, &c, products);
+  squares += Lane() / 4 % 2 == 0 ? products[0] : products[1];
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    // Ampere has only the fused form, and adding minus zero changes nothing.
+    asm("fma.rn.bf16x2 %0, %0, %1, %2;"
+        : "+r"(input.words[i])
+        : "r"(norm.words[i]), "r"(0x80008000));
+  }
+}
+
+// A norm's scale is one number for each token, so it waits until the sums are done. Only its
+// weights are applied here.
+template <int kGroups, bool kNorm>
+__device__ void Multiply(int tokens, int width, const Tiling tiling, Ring ring, int slice,
+                         TokenSums* token_sums) {
+  constexpr int kOperands = kTilePairs / kOperandPairs;
+  constexpr int kSliceVectors = kWarpLanes / kSlices;
+  // Lanes beyond the last pair or token repeat it, and their sums are never read.
+  const int row = Lane() % 8;
+  const int block = Lane() / 8;
+  const int vector = slice * kSliceVectors;
+  uint32_t pair_offsets[kOperands];
+  uint32_t token_offsets[kGroups];
+#pragma unroll
+  for (int i = 0; i < kOperands; ++i) {
+    const int pair = min(i * kOperandPairs + row, tiling.most_pairs - 1);
+    pair_offsets[i] = tiling.PairOffset(pair, vector + block / 2) + block % 2 * kRowBytes;
+  }
+#pragma unroll
+  for (int i = 0; i < kGroups; ++i) {
+    token_offsets[i] = tiling.TokenOffset(min(i * kGroupTokens + row, tokens - 1), vector + block);
+  }
+  const uint32_t norm_offset = tiling.TokenOffset(tokens, vector + block);
+
+  for (int tile = 0; tile < tiling.tiles; ++tile) {
+    float sums[kGroups][kOperands][4] = {};
+    float squares[kGroups] = {};
+#pragma unroll 1
+    for (int start = 0; start < width; start += kStageColumns) {
+      ring.Empty([&](uint32_t stage) {
+        const auto load = [&](uint32_t offset, int vectors_on) {
+          return LoadBlocks((stage + offset) ^ vectors_on * sizeof(Vector));  // As swizzled.
+        };
+#pragma unroll
+        for (int first = 0; first < kSliceVectors; first += 4) {
+          Vector inputs[kGroups];
+          const Vector norm = kNorm ? load(norm_offset, first) : Vector{};
+#pragma unroll
+          for (int group = 0; group < kGroups; ++group) {
+            inputs[group] = load(token_offsets[group], first);
+            if constexpr (kNorm) Weigh(inputs[group], norm, squares[group]);
+          }
+#pragma unroll
+          for (int i = 0; i < 2 * kOperands; ++i) {
+            const int step = i / kOperands * 2;
+            const Vector weights = load(pair_offsets[i % kOperands], first + step);
+#pragma unroll
+            for (int group = 0; group < kGroups; ++group) {
+              MultiplyAdd(weights, inputs[group].words + step, sums[group][i % kOperands]);
+            }
+          }
+        }
+      });
+    }
+
+    if (tile > 0) Await<kSumsFree>();
+#pragma unroll
+    for (int held = 0; held < 2 * kGroups; ++held) {
+      const int group = held / 2;
+      const int column = Lane() % 4 * 2 + held % 2;
+      if (group * kGroupTokens + column >= tokens) continue;
+      TokenSums& out = token_sums[group * kGroupTokens + column];
+#pragma unroll
+      for (int i = 0; i < kOperands; ++i) {
+        out.pairs[slice][i * kOperandPairs + Lane() / 4] = {sums[group][i][held % 2],
+                                                            sums[group][i][2 + held % 2]};
+      }
+      if (kNorm && column == Lane() / 4) out.squares[slice] = squares[group];
+    }
+    Signal<kSumsReady>();
+  }
+}
+
+// A thread finishes one pair for one token of each group.
+template <int kGroups>
+__device__ void FinishOutputs(const Product& product, const Tiling& tiling, int thread,
+                              const TokenSums* token_sums) {
+  static_assert(kFinishWarps * kWarpLanes == kTilePairs * kGroupTokens);
+  const int pair = thread % kTilePairs;
+  const int token = thread / kTilePairs;
+  for (int tile = 0; tile < tiling.tiles; ++tile) {
+    const int row = tiling.FirstRow(tile, pair);
+    PairOutput outputs[kGroups];
+#pragma unroll
+    for (int i = 0; i < kGroups; ++i) {
+      outputs[i].Prepare(product, tiling, row, i * kGroupTokens + token);
+    }
+    Await<kSumsReady>();
+#pragma unroll
+    for (int i = 0; i < kGroups; ++i) {
+      outputs[i].Write(product, tiling, token_sums + i * kGroupTokens + token, pair);
+    }
+    if (tile + 1 < tiling.tiles) Signal<kSumsFree>();
+  }
+}
+
+// One kernel serves every Finish, so that a layer's products find its code in the caches.
+template <int kGroups>
+__global__ void __launch_bounds__(kThreads, kGroups <= kMostGroupsToShare ? 2 : 1)
+    SkinnyProduct(const Product product, const Tiling tiling) {
+  extern __shared__ __align__(128) std::byte stages[];
+  auto* barriers = reinterpret_cast<StageBarriers*>(stages + tiling.stages * tiling.stage_bytes);
+  auto* token_sums = reinterpret_cast<TokenSums*>(barriers + tiling.stages);
+  ReleaseNextKernel();
+  Ring ring(stages, barriers, tiling);
+  ring.Initialise((kWeightWarps + kInputWarps) * kWarpLanes);
+
+  int warp = __shfl_sync(kAllLanes, threadIdx.x / kWarpLanes,
+                         0);  // Tells the compiler that it is uniform.
+  if (warp < kSlices) {
+    const int width = product.weights.inputs;
+    if (product.norm != nullptr) {
+      Multiply<kGroups, true>(product.tokens, width, tiling, ring, warp, token_sums);
+    } else {
+      Multiply<kGroups, false>(product.tokens, width, tiling, ring, warp, token_sums);
+    }
+  } else if (warp -= kSlices; warp < kFinishWarps) {
+    AwaitPreviousKernel();
+    FinishOutputs<kGroups>(product, tiling, warp * kWarpLanes + Lane(), token_sums);
+  } else if (warp -= kFinishWarps; warp < kWeightWarps) {
+    CopyWeights(product.weights, tiling, ring, warp);
+    Ring::FinishFilling();
+  } else {
+    AwaitPreviousKernel();
+    CopyInput<kGroups>(product, tiling, ring, warp - kWeightWarps);
+    Ring::FinishFilling();
+  }
+}
+
+Tiling DivideRows(const Product& product, int blocks) {
+  const int pairs = product.weights.outputs / 2;
+  const int tiles = CeilDiv(pairs, blocks * kTilePairs);
+  const int most_pairs = CeilDiv(pairs, blocks * tiles);
+  return {.pair_distance = product.finish == Finish::kGate     ? pairs
+                           : product.finish == Finish::kRotate ? product.rotary.layout.head_dim / 2
+                                                               : 1,
+          .tiles = tiles,
+          .least_pairs = pairs / (blocks * tiles),
+          .spare_pairs = pairs % (blocks * tiles),
+          .most_pairs = most_pairs,
+          .stage_bytes = (2 * most_pairs + product.tokens + 1) * kRowBytes};
+}
+
+// Two blocks fit in a Hopper multiprocessor's 228 KiB, each with 1 KiB more for the driver, but
+// they should not be of one kernel, which would then wait for that multiprocessor. Products that
+// add alternate with the others, so giving them over half leaves each kernel one place in each.
+size_t SharedBytes(const Product& product, const Device& device) {
+  if (!device.hopper || product.tokens > kMostGroupsToShare * kGroupTokens)
+    return device.shared_bytes;
+  return (product.finish == Finish::kAdd ? 114 : 112) * kKiB;
+}
+
+}  // namespace
+}  // namespace skinny
+
+void LaunchSkinnyProduct(const Product& product, const Queue& queue) {
+  using namespace skinny;
+  const int blocks = std::min(queue.device.multiprocessors, product.weights.outputs / 2);
+  const size_t shared_bytes = SharedBytes(product, queue.device);
+  Tiling tiling = DivideRows(product, blocks);
+  tiling.stages = (shared_bytes - product.tokens * sizeof(TokenSums)) /
+                  (tiling.stage_bytes + sizeof(StageBarriers));
+
+  constexpr std::array kKernels = {SkinnyProduct<1>, SkinnyProduct<2>, SkinnyProduct<3>,
+                                   SkinnyProduct<4>};
+  static_assert(kMaxSkinnyTokens == kKernels.size() * kGroupTokens);
+  LaunchKernel(kKernels[(product.tokens - 1) / kGroupTokens],
+               {.grid = dim3(blocks),
+                .block = dim3(kThreads),
+                .shared_bytes = shared_bytes,
+                .stream = queue.stream,
+                .dependent = queue.device.hopper},
+               product, tiling);
+}
+
+}  // namespace ridge::cuda

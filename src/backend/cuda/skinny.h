@@ -1,0 +1,14 @@
+// Products with so few tokens that their time is that of reading the weights.
+#pragma once
+
+#include "backend/cuda/product.h"
+
+namespace ridge::cuda {
+
+inline constexpr int kMaxSkinnyTokens = 32;
+
+// Does all of `product` in one kernel, except for norms of heads, which it must not have. A token's
+// result does not depend on how many others there are.
+void LaunchSkinnyProduct(const Product& product, const Queue& queue);
+
+}  // namespace ridge::cuda

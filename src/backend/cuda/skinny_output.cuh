@@ -1,0 +1,73 @@
+#pragma once
+
+#include "backend/cuda/skinny_ring.cuh"
+
+namespace ridge::cuda::skinny {
+
+// One token's pair of outputs. What it needs from global memory is read before the tile is summed,
+// because afterwards the next kernel would be waiting on those reads too.
+class PairOutput {
+ public:
+  __device__ void Prepare(const Product& product, const Tiling& tiling, int row, int token) {
+    const Matrix& weights = product.weights;
+    if (row < 0 || token >= product.tokens) return;
+    if (weights.bias != nullptr) {
+      bias_ = {weights.bias[row], weights.bias[row + tiling.pair_distance]};
+    }
+    const int64_t index = int64_t{token} * weights.outputs + row;
+    if (product.finish == Finish::kRotate) {
+      const int head = row / (2 * tiling.pair_distance);
+      const int element = row % (2 * tiling.pair_distance);
+      if (!IsValueHead(product.rotary, head)) {
+        rotation_ = product.rotary.rotations[token * tiling.pair_distance + element];
+      }
+      if (bf16* start = HeadDestination(product, token, head)) destination_ = start + element;
+    } else if (product.finish == Finish::kGate) {
+      destination_ = static_cast<bf16*>(product.output) + token * tiling.pair_distance + row;
+    } else if (product.finish == Finish::kStoreFloat) {
+      destination_ = static_cast<float*>(product.output) + index;
+    } else {
+      destination_ = static_cast<bf16*>(product.output) + index;
+      if (product.finish == Finish::kAdd) residual_ = *static_cast<__nv_bfloat162*>(destination_);
+    }
+  }
+
+  __device__ void Write(const Product& product, const Tiling& tiling, const TokenSums* sums,
+                        int pair) const {
+    if (destination_ == nullptr) return;
+    float2 y = {};
+    float squares = 0;
+#pragma unroll
+    for (int slice = 0; slice < kSlices; ++slice) {
+      y.x += sums->pairs[slice][pair].x;
+      y.y += sums->pairs[slice][pair].y;
+      if (product.norm != nullptr) squares += sums->squares[slice];
+    }
+    const float scale = product.norm == nullptr
+                            ? 1
+                            : NormScale(squares, product.weights.inputs, product.norm_epsilon);
+    y = {y.x * scale + __low2float(bias_) + __low2float(residual_),
+         y.y * scale + __high2float(bias_) + __high2float(residual_)};
+
+    auto* out = static_cast<bf16*>(destination_);
+    if (product.finish == Finish::kRotate) {
+      y = Rotated(y, rotation_);
+      out[0] = y.x;
+      out[tiling.pair_distance] = y.y;
+    } else if (product.finish == Finish::kGate) {
+      *out = Gated(y.x, y.y);
+    } else if (product.finish == Finish::kStoreFloat) {
+      *static_cast<float2*>(destination_) = y;
+    } else {
+      *static_cast<__nv_bfloat162*>(destination_) = __float22bfloat162_rn(y);
+    }
+  }
+
+ private:
+  void* destination_ = nullptr;
+  __nv_bfloat162 bias_ = __nv_bfloat162_raw{};
+  __nv_bfloat162 residual_ = __nv_bfloat162_raw{};
+  float2 rotation_ = {1, 0};
+};
+
+}  // namespace ridge::cuda::skinny
