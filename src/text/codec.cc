@@ -51,8 +51,14 @@ std::vector<TokenId> TextCodec::EncodeChat(std::span<const ChatMessage> messages
   for (const ChatMessage& message : messages) list.push_back(ToValue(message, list.size()));
   jinja::Dict request;
   request.Set("messages", Value(std::move(list)));
+  const MarkedText prompt = chat_format_->Render(request);
+  if (prompt.size() == 0) {
+    throw Error(ErrorCode::kInvalidArgument,
+                "the model's chat template makes an empty prompt of these messages; check their "
+                "roles, or send raw text");
+  }
   // A model that wants BOS has a template that writes it.
-  return tokenizer_.Encode(chat_format_->Render(request), /*add_special_tokens=*/false);
+  return tokenizer_.Encode(prompt, /*add_special_tokens=*/false);
 }
 
 }  // namespace ridge

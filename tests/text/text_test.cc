@@ -124,6 +124,8 @@ TEST_CASE_METHOD(Checkpoint, "A template's own refusal reaches the user") {
   const std::vector<ChatMessage> messages = {{"user", "a"}};
   CHECK_THROWS_WITH(Load().EncodeChat(messages), HasText("Roles must alternate"));
   CHECK_THROWS_WITH(Load().EncodeChat({}), HasText("messages is empty"));
+  Write("chat_template.jinja", "");
+  CHECK_THROWS_WITH(Load().EncodeChat(messages), HasText("empty prompt"));
 }
 
 TEST_CASE_METHOD(Checkpoint, "Other kinds of tokenizer are refused by name") {

@@ -4,8 +4,28 @@
 #include "text/jinja/operators.h"
 
 namespace ridge::jinja {
+namespace {
 
 using enum Expression::Kind;
+
+void AddArgument(const std::string& label, const Value& value, Arguments& arguments) {
+  if (label.empty()) {
+    arguments.positional.push_back(value);
+  } else if (label == "*") {
+    const Value items = Iterate(value);
+    for (const Value& item : items.list()) AddArgument("", item, arguments);
+  } else if (label == "**") {
+    for (const auto& [name, item] : value.dict().entries()) {
+      Spend(1 + name.view().size() / kBytesPerStep);
+      arguments.named.emplace_back(name.view(), item);
+    }
+  } else {
+    arguments.named.emplace_back(label, value);
+  }
+  Spend(1);
+}
+
+}  // namespace
 
 class Evaluator::Namespace : public Object {
  public:
@@ -125,12 +145,8 @@ Value Evaluator::EvaluateApplication(const Expression& expression, const Scope& 
   const size_t first_named = expression.operands.size() - expression.labels.size();
   Arguments arguments;
   for (size_t i = 1; i < expression.operands.size(); ++i) {
-    Value value = Evaluate(expression.operands[i], scope);
-    if (i < first_named) {
-      arguments.positional.push_back(std::move(value));
-    } else {
-      arguments.named.emplace_back(expression.labels[i - first_named], std::move(value));
-    }
+    AddArgument(i < first_named ? "" : expression.labels[i - first_named],
+                Evaluate(expression.operands[i], scope), arguments);
   }
   if (expression.kind == kFilter) return ApplyFilter(expression.name, subject, arguments);
   if (expression.kind == kTest) return Value::Bool(ApplyTest(expression.name, subject, arguments));

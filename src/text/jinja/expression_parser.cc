@@ -261,7 +261,9 @@ Expression ExpressionParser::ParseNumber() {
 Expression ExpressionParser::ParseArguments(Expression call) {
   Expect("(");
   while (!Accept(")")) {
-    if (At("=", 1) || !call.labels.empty()) {
+    if (AtAny({"*", "**"})) {
+      call.labels.push_back(Take().text);
+    } else if (At("=", 1) || !call.labels.empty()) {
       call.labels.push_back(ExpectName());
       Expect("=");
     }

@@ -34,7 +34,8 @@ struct Expression {
   Kind kind = Kind::kLiteral;
   std::string name;  // Of the variable, attribute, filter, test or arithmetic operator.
   std::vector<Expression> operands;
-  std::vector<std::string> labels;  // In a call, filter or test: the last arguments' names.
+  std::vector<std::string>
+      labels;  // In a call, filter or test: the last arguments' names, * or **.
   Value literal;
   int height = 0;  // Bounded, so that recursion over the tree is too.
 };
