@@ -10,7 +10,7 @@ namespace {
 constexpr int kRowsPerTask = 8;
 
 // A product's task takes at most this many rows, whose inputs then stay in the last-level cache,
-constexpr int kProductRows = 264;
+constexpr int kProductRows = 132;
 // and panels that stay in the second-level cache together with the next task's.
 constexpr size_t kProductBytes = 128 * kKiB;
 
