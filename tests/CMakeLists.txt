@@ -17,7 +17,7 @@ function(ridge_test name)
 endfunction()
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
-set(folders support base model trace roofline kv text config scheduler engine transfer wire backend
+set(folders support model trace roofline kv text config scheduler engine transfer cluster backend
   bench)
 foreach(folder IN LISTS folders)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)

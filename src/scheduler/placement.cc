@@ -83,8 +83,8 @@ std::vector<Candidate> Candidates(const Fleet& fleet, const Demand& demand,
     const Choice& choice = candidate.choice;
     candidate.breaks_policy =
         settings.policy == (choice.split() ? Policy::kColocated : Policy::kSplit);
-    candidate.misses_target =
-        settings.objective == Objective::kGoodput && (choice.ttft > ttft || choice.tpot > tpot);
+    candidate.misses_target = settings.objective == Objective::kGoodput &&
+                              (demand.waited + choice.ttft > ttft || choice.tpot > tpot);
   }
   return candidates;
 }

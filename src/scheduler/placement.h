@@ -20,6 +20,7 @@ struct Demand {
   int expected_tokens = 0;  // The likely length of the reply, at least 1.
   bool decodes = true;      // False if only one token is allowed, which prefill samples.
   int queued_behind = 0;
+  Seconds waited{};  // In the queue so far, which counts against the first token's target.
   size_t page_bytes = 0;
   PrefixIndex::Holdings holdings;
 

@@ -14,6 +14,9 @@ namespace {
 constexpr double kFirstGuessReplyTokens = 128;
 constexpr double kReplyLengthGain = 0.05;
 
+// An idle fleet that has no room for this long is waiting on a quarantine that may never end.
+constexpr Seconds kMaxStall{10};
+
 int NeededContext(const Request& request) {
   return request.job.length() + (request.open_ended ? 1 : request.job.tokens_left);
 }
@@ -56,16 +59,23 @@ Actions Scheduler::Dispatch(Time now) {
   // Strictly in order of arrival, so that a large request is not starved by small ones.
   while (started_ && !queue_.empty()) {
     const RequestId id = *queue_.begin();
-    const Demand demand = DemandOf(requests_.at(id));
+    const Demand demand = DemandOf(requests_.at(id), now);
     const std::optional<Choice> choice = Place(fleet_, demand, options_.placement);
     if (!choice) {
       Refuse(id, now);
     } else if (choice->can_start) {
       Start(id, demand, *choice, now);
+    } else if (attempts_.empty() && std::min(demand.waited, now - last_busy_) > kMaxStall) {
+      End(id,
+          Error(ErrorCode::kUnavailable,
+                "the request needs KV pages that are held for a worker which may still write to "
+                "them; stop or restart the worker that froze or lost its link"),
+          now);
     } else {
       break;
     }
   }
+  if (!attempts_.empty()) last_busy_ = now;
   return std::exchange(actions_, {});
 }
 
@@ -92,7 +102,7 @@ std::optional<Error> Scheduler::WhyUnservable(const Request& request) const {
   return std::nullopt;
 }
 
-Demand Scheduler::DemandOf(Tracked& tracked) const {
+Demand Scheduler::DemandOf(Tracked& tracked, Time now) const {
   Request& request = tracked.request;
   ExtendPageKeys(request.job, request.keys);
   return {.tokens = request.job.length(),
@@ -101,6 +111,7 @@ Demand Scheduler::DemandOf(Tracked& tracked) const {
               std::clamp(static_cast<int>(mean_reply_tokens_), 1, request.job.tokens_left),
           .decodes = request.job.tokens_left > 1,
           .queued_behind = queued() - 1,
+          .waited = now - tracked.stage_began,
           .page_bytes = KvLayout::Of(options_.shape).page_bytes(),
           .holdings = index_.Match(request.keys)};
 }

@@ -89,7 +89,7 @@ class Scheduler {
   };
 
   std::optional<Error> WhyUnservable(const Request& request) const;
-  Demand DemandOf(Tracked& tracked) const;
+  Demand DemandOf(Tracked& tracked, Time now) const;
   void Start(RequestId id, const Demand& demand, const Choice& choice, Time now);
   void Refuse(RequestId id, Time now);
   void Finish(RequestId id, FinishReason reason, Time now);
@@ -113,6 +113,7 @@ class Scheduler {
   bool started_ = false;
   double mean_reply_tokens_;
   uint64_t next_id_ = 1;
+  Time last_busy_{};
 
   std::unordered_map<RequestId, Tracked> requests_;
   std::set<RequestId> queue_;  // Ids ascend, so a request that comes back keeps its place.

@@ -110,7 +110,7 @@ void RunWorker(const WorkerOptions& options) {
   WorkerLoop loop(engine, *backend, transport, scheduler);
   try {
     loop.Run(info, identity);
-  } catch (const Error& error) {
+  } catch (const std::exception& error) {
     spdlog::error("{}", error.what());
     std::_Exit(EXIT_FAILURE);
   }

@@ -1,0 +1,1 @@
+ridge_test(cluster LINK ridge_cluster)

@@ -1,0 +1,1 @@
+ridge_test(engine LINK ridge_engine)

@@ -1,0 +1,158 @@
+// The engine's steps and writes, case by case. tests/scheduler runs it under random faults.
+#include "engine/engine.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "engine/backend.h"
+#include "support/catch.h"
+#include "support/shapes.h"
+
+namespace ridge {
+namespace {
+
+constexpr SequenceId kFirst{1};
+constexpr SequenceId kSecond{2};
+constexpr WorkerId kPeer{7};
+constexpr TokenId kSampled = 5;
+constexpr size_t kPageBytes = 1000;
+
+Engine MakeEngine(int pages, int max_step_tokens, std::optional<Seconds> tpot = {}) {
+  return Engine({.pages = pages,
+                 .page_bytes = kPageBytes,
+                 .max_sequences = 8,
+                 .batcher = {max_step_tokens, /*steps_in_flight=*/2, tpot}},
+                CostModel(kLlama8b, kH100));
+}
+
+Job JobOf(int prompt_tokens, int tokens_left, TokenId first = 100) {
+  Job job{.tokens = std::vector<TokenId>(prompt_tokens), .tokens_left = tokens_left};
+  std::iota(job.tokens.begin(), job.tokens.end(), first);
+  return job;
+}
+
+void Finish(Engine& engine, const Step& step) {
+  StepResult result;
+  for (const StepEntry& entry : step.entries) {
+    if (entry.sampling) result.tokens.push_back(kSampled);
+  }
+  engine.StepFinished(result);
+}
+
+void RunStep(Engine& engine) { Finish(engine, engine.NextStep().value()); }
+
+template <typename Kind>
+std::vector<Kind> Take(Engine& engine) {
+  std::vector<Kind> found;
+  for (const Event& event : engine.TakeReport().events) {
+    if (const auto* match = std::get_if<Kind>(&event)) found.push_back(*match);
+  }
+  return found;
+}
+
+int PagesInUse(Engine& engine) { return engine.TakeReport().load.pages_in_use; }
+
+TEST_CASE("the next step is launched before the last is read, and never past the limit") {
+  Engine engine = MakeEngine(10, 64);
+  engine.Handle(command::Run{kFirst, JobOf(20, 2)});
+  const Step prompt = engine.NextStep().value();
+  const Step second = engine.NextStep().value();
+  CHECK(second.entries.at(0).position == 20);
+  CHECK(second.entries.at(0).tokens.empty());
+
+  Finish(engine, prompt);
+  CHECK_FALSE(engine.NextStep());
+  Finish(engine, second);
+  CHECK(Take<event::Token>(engine).size() == 2);
+  CHECK(PagesInUse(engine) == 0);
+}
+
+TEST_CASE("a cancelled sequence keeps its pages until its steps have run") {
+  Engine engine = MakeEngine(10, 64);
+  engine.Handle(command::Run{kFirst, JobOf(40, 5)});
+  const Step step = engine.NextStep().value();
+  engine.Handle(command::Cancel{kFirst});
+  engine.Handle(command::Cancel{kFirst});
+  CHECK(PagesInUse(engine) == 3);
+  Finish(engine, step);
+  CHECK(Take<event::Token>(engine).empty());
+  CHECK(PagesInUse(engine) == 0);
+}
+
+TEST_CASE("a prompt that shares a step with a reply is cut to keep the per-token target") {
+  // A row costs 20.4 us in the layers, so 10 ms holds 470 and 25 ms, with attention, 1,170.
+  const auto [tpot_ms, rows] = GENERATE(std::pair(10, 384), std::pair(25, 1152));
+  Engine engine = MakeEngine(1000, 8192, Milliseconds(tpot_ms));
+  engine.Handle(command::Run{kFirst, JobOf(8, 100)});
+  RunStep(engine);
+  engine.Handle(command::Run{kSecond, JobOf(5000, 1, 9000)});
+  const Step step = engine.NextStep().value();
+  REQUIRE(step.entries.size() == 2);
+  CHECK(step.entries[0].token_count() == 1);
+  CHECK(step.entries[1].token_count() == rows - 1);
+}
+
+TEST_CASE("when pages run out, the youngest reply gives up its own") {
+  Engine engine = MakeEngine(2, 64);
+  engine.Handle(command::Run{kFirst, JobOf(16, 10)});
+  engine.Handle(command::Run{kSecond, JobOf(16, 10, 500)});
+  RunStep(engine);
+  CHECK(engine.NextStep().value().entries.size() == 1);
+  const auto preempted = Take<event::OutOfPages>(engine);
+  REQUIRE(preempted.size() == 1);
+  CHECK(preempted[0].sequence == kSecond);
+}
+
+TEST_CASE("each chunk leaves while the next is computed, less the pages that the peer holds") {
+  Engine engine = MakeEngine(10, 64);
+  engine.Handle(command::Run{kFirst, JobOf(100, 5), /*hand_off=*/true});
+  const std::vector<PageId> granted = {PageId{9}, PageId{8}, PageId{7}, PageId{6}, PageId{5}};
+  engine.Handle(command::Send{kFirst, kPeer, granted});
+  const Step first = engine.NextStep().value();
+  const Step second = engine.NextStep().value();
+  const std::vector<PageId>& pages = first.entries[0].pages;
+  CHECK(engine.TakeWrites().empty());
+
+  Finish(engine, first);
+  PageWrite write = engine.TakeWrites().at(0);
+  CHECK(write.from == std::vector(pages.begin() + 2, pages.begin() + 4));
+  CHECK(write.to == std::vector(granted.begin(), granted.begin() + 2));
+
+  Finish(engine, second);
+  write = engine.TakeWrites().at(0);
+  CHECK(write.from == std::vector(pages.begin() + 4, pages.end()));
+  CHECK_FALSE(engine.NextStep());
+
+  engine.Written(kFirst, std::nullopt);
+  CHECK(Take<event::Sent>(engine).empty());
+  CHECK(PagesInUse(engine) == 7);
+  engine.Written(kFirst, std::nullopt);
+  const event::Sent sent = Take<event::Sent>(engine).at(0);
+  CHECK(sent.complete);
+  CHECK(sent.bytes == 5 * kPageBytes);
+  CHECK(PagesInUse(engine) == 0);
+}
+
+TEST_CASE("pages granted to a lost writer come back only when it is fenced") {
+  Engine engine = MakeEngine(10, 64);
+  engine.Handle(command::Receive{kFirst, JobOf(40, 5), kPeer});
+  engine.Handle(command::Cancel{kFirst, /*writes_may_land=*/true});
+  engine.Handle(command::Cancel{kFirst});
+  engine.Handle(command::Resume{kFirst, kSampled});
+  engine.Fenced(WorkerId{8});
+  CHECK_FALSE(engine.NextStep());
+  CHECK(PagesInUse(engine) == 3);
+  engine.Fenced(kPeer);
+  CHECK(PagesInUse(engine) == 0);
+}
+
+TEST_CASE("a model that does not fit is refused with the numbers") {
+  const MemoryNeeds needs{"cuda:0", 10 * kGiB, 6 * kGiB, kMiB};
+  CHECK(PoolPages(needs, {}) == 4096);
+  CHECK_THROWS_WITH(PoolPages(needs, {.memory_share = 0.5}),
+                    HasText("too large for cuda:0") && HasText("6.0 GiB") && HasText("5.0 GiB"));
+  CHECK_THROWS_WITH(PoolPages(needs, {.memory_bytes = 11 * kGiB}), HasText("only 10.0 GiB"));
+}
+
+}  // namespace
+}  // namespace ridge

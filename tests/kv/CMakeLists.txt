@@ -1,0 +1,1 @@
+ridge_test(kv LINK ridge_kv)

@@ -1,0 +1,1 @@
+ridge_test(roofline LINK ridge_roofline)

@@ -1,0 +1,48 @@
+#include "roofline/cost_model.h"
+
+#include "support/catch.h"
+#include "support/shapes.h"
+
+namespace ridge {
+namespace {
+
+TEST_CASE("predictions are the limits that the sizes of Llama-3.1-8B give") {
+  const CostModel cost(kLlama8b, kH100);
+  // 13.96 GB of layers and 1.05 GB of head; 128 KiB of KV for each token.
+  CHECK(cost.LoneStep().count() == Approx(15.01e9 / 3231e9).epsilon(0.001));
+  CHECK(cost.Predict(Work::Decode(64, 64 * 1000)).count() ==
+        Approx((15.01e9 + 64e3 * 131072) / 3231e9).epsilon(0.001));
+  // 57.2 TFLOP of products, and 4.4 of attention at 0.7 of their rate.
+  CHECK(cost.Predict(Work::Prefill(0, 4096)).count() ==
+        Approx((57.2e12 + 4.4e12 / 0.7) / 683e12).epsilon(0.002));
+}
+
+TEST_CASE("a prompt costs the same attention in chunks as whole") {
+  CHECK((Work::Prefill(0, 100) + Work::Prefill(100, 57)).prefill_pairs ==
+        Work::Prefill(0, 157).prefill_pairs);
+}
+
+TEST_CASE("measured steps pull each rate to the device's own") {
+  const CostModel device(kLlama8b, {.flops_per_second = 300e12, .bytes_per_second = 4000e9});
+  CostModel cost(kLlama8b, kH100);
+  for (int round = 0; round < 200; ++round) {
+    for (const Work& work : {Work::Decode(8, 8000), Work::Prefill(0, 2048)}) {
+      cost.Correct(work, device.Predict(work), 0.05);
+    }
+  }
+  CHECK(cost.roofline().flops_per_second == Approx(300e12).epsilon(0.001));
+  CHECK(cost.roofline().bytes_per_second == Approx(4000e9).epsilon(0.001));
+}
+
+TEST_CASE("a chunk is the largest that keeps the allowance") {
+  const CostModel cost(kLlama8b, kH100);
+  const Work decodes = Work::Decode(32, 32 * 2000);
+  const int position = GENERATE(0, 50'000);
+  const Seconds allowance{0.015};
+  const int tokens = cost.TokensWithin(decodes, position, 8192, allowance);
+  CHECK(cost.Predict(decodes + Work::Prefill(position, tokens)) <= allowance);
+  CHECK(cost.Predict(decodes + Work::Prefill(position, tokens + 1)) > allowance);
+}
+
+}  // namespace
+}  // namespace ridge
