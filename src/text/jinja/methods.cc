@@ -45,7 +45,8 @@ Value RemoveAffix(const Value& self, const Arguments& arguments) {
   const auto [affix] = arguments.Bind("affix");
   if (!HasAffix(self.view(), affix, kSide)) return self;
   const size_t begin = kSide == Side::kLeft ? affix.view().size() : 0;
-  return Value(self.text().Slice(begin, begin + self.view().size() - affix.view().size()));
+  MarkedText rest = self.text().Slice(begin, begin + self.view().size() - affix.view().size());
+  return Value{std::move(rest)};
 }
 
 template <Side kSide>
