@@ -104,7 +104,7 @@ class Transport::Impl {
 Transport::Transport(const TransportOptions& options) : impl_(std::make_unique<Impl>(options)) {}
 
 // Callbacks may call the transport until the thread stops, so that comes before `impl_` goes.
-Transport::~Transport() { Close(); }
+Transport::~Transport() { impl_->Close(); }
 
 std::span<std::byte> Transport::AllocateHostPool(size_t bytes) {
   return impl_->AllocateHostPool(bytes);
@@ -113,8 +113,6 @@ std::span<std::byte> Transport::AllocateHostPool(size_t bytes) {
 std::string Transport::Open(const TransportPool& pool, int probe_pages) {
   return impl_->Open(pool, probe_pages);
 }
-
-void Transport::Close() { impl_->Close(); }
 
 void Transport::Connect(WorkerId peer, std::string card, std::function<void(LinkProbe)> done) {
   impl_->Post([peer, card = std::move(card), done = std::move(done)](Switchboard& switchboard) {

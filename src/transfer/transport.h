@@ -49,6 +49,8 @@ struct LinkProbe {
 class Transport {
  public:
   explicit Transport(const TransportOptions& options);
+
+  // Stops the thread and closes every endpoint. No callback runs afterwards.
   ~Transport();
 
   // Host memory that a peer on this host can map, committed only as it is touched. It lives as
@@ -58,9 +60,6 @@ class Transport {
   // Registers the pool and starts the thread. The last `probe_pages` pages are where peers aim
   // their probes, and hold no KV. Returns the opaque card that peers pass to Connect.
   std::string Open(const TransportPool& pool, int probe_pages);
-
-  // Stops the thread, closes every endpoint and forgets the pool. No callback runs afterwards.
-  void Close();
 
   // Connects to a peer, and measures the link with writes into the peer's probe pages.
   void Connect(WorkerId peer, std::string card, std::function<void(LinkProbe)> done);
