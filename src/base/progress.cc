@@ -20,10 +20,11 @@ size_t TerminalColumns() {
 
 }  // namespace
 
-ProgressBar::ProgressBar(std::string label, size_t done, size_t total)
+ProgressBar::ProgressBar(std::string label, size_t done, size_t total, Format format)
     : label_(std::move(label)),
       done_at_start_(done),
       total_(total),
+      format_(format),
       on_terminal_(isatty(STDERR_FILENO) != 0),
       done_(done) {
   Draw();
@@ -42,17 +43,17 @@ void ProgressBar::Update(size_t done) {
 void ProgressBar::Draw() {
   drawn_ = Now();
   const size_t percent = done_ >= total_ ? 100 : 100 * done_ / total_;
-  std::string figures = fmt::format("{:3}% of {}", percent, FormatBytes(total_));
+  std::string figures = fmt::format("{:3}% of {}", percent, format_(total_));
   if (const Seconds elapsed = drawn_ - started_; done_ > done_at_start_ && elapsed > Seconds(0)) {
     const double rate = static_cast<double>(done_ - done_at_start_) / elapsed.count();
-    figures += fmt::format(", {}/s", FormatBytes(static_cast<size_t>(rate)));
+    figures += fmt::format(", {}/s", format_(static_cast<size_t>(rate)));
   }
   if (!on_terminal_) {
     std::fputs(fmt::format("{}: {}\n", label_, figures).c_str(), stderr);
     return;
   }
   // A line that wraps cannot be redrawn, so the label gives way first.
-  const std::string bar = fmt::format(" [{:{}}] {:32}", std::string(percent * kBarCells / 100, '='),
+  const std::string bar = fmt::format(" [{:{}}] {:40}", std::string(percent * kBarCells / 100, '='),
                                       kBarCells, figures);
   const size_t room = TerminalColumns() - 1;
   const std::string line = label_.substr(0, room - std::min(room, bar.size())) + bar;

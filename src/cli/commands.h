@@ -48,6 +48,28 @@ struct StatusFlags {
 };
 int Status(const StatusFlags& flags);
 
+struct BenchFlags {
+  std::string server{kDefaultAddress};
+  std::optional<int> streams;
+  bool offline = false;
+  std::optional<double> rate;
+  std::optional<std::string> trace;
+  std::optional<double> time_scale;
+  std::optional<int> requests;
+  std::string input = "512";
+  std::string output = "128";
+  std::optional<std::string> ttft;
+  std::optional<std::string> tpot;
+  bool search = false;
+  std::optional<double> peak_flops;
+  std::optional<double> peak_bandwidth;
+  std::optional<std::string> model;
+  std::string check_device = "cpu";
+  std::string check_time = "10s";
+  bool json = false;
+};
+int Bench(const BenchFlags& flags);
+
 int Check(const std::string& file);
 
 }  // namespace ridge::cli

@@ -69,6 +69,41 @@ void AddStatus(CLI::App& app, Action& action) {
   command.add_flag("--json", flags.json, "Print JSON");
 }
 
+void AddBench(CLI::App& app, Action& action) {
+  auto [command, flags] =
+      AddCommand(app, "bench", "Measure a server, and check its outputs", Bench, action);
+  command.add_option("--server", flags.server, "HOST:PORT")->capture_default_str();
+  auto* streams = command.add_option("--streams", flags.streams,
+                                     "Keep this many requests in flight; 1 by default");
+  auto* offline =
+      command.add_flag("--offline", flags.offline, "Time a whole batch, from start to finish");
+  auto* rate = command.add_option("--rate", flags.rate, "Poisson arrivals, this many a second")
+                   ->excludes(streams, offline);
+  auto* trace =
+      command.add_option("--trace", flags.trace, "Replay an Azure CSV or Mooncake JSONL file")
+          ->excludes(streams, offline, rate);
+  command.add_option("--time-scale", flags.time_scale,
+                     "Multiplies arrival times: 0.5 doubles the rate");
+  command.add_option("--requests", flags.requests, "How many to time");
+  command.add_option("--input", flags.input, "Prompt tokens: a number, or a range such as 256-768")
+      ->capture_default_str()
+      ->excludes(trace);
+  command.add_option("--output", flags.output, "Reply tokens, likewise")
+      ->capture_default_str()
+      ->excludes(trace);
+  command.add_option("--ttft", flags.ttft, "The target for the first token, such as 1s");
+  command.add_option("--tpot", flags.tpot, "The target for each later token, such as 25ms");
+  command.add_flag("--search", flags.search, "Find the highest rate that keeps the targets");
+  command.add_option("--peak-flops", flags.peak_flops, "One device's FLOP/s, such as 683e12");
+  command.add_option("--peak-bandwidth", flags.peak_bandwidth, "Its bytes/s, such as 3231e9");
+  command.add_option("--model", flags.model, "A copy of the server's model, to check replies with");
+  command.add_option("--check-device", flags.check_device, "Where to check: cpu or cuda:N")
+      ->capture_default_str();
+  command.add_option("--check-time", flags.check_time, "About how long to spend checking")
+      ->capture_default_str();
+  command.add_flag("--json", flags.json, "Print JSON");
+}
+
 void AddCheck(CLI::App& app, Action& action) {
   auto [command, file] = AddCommand(app, "check", "Validate a config", Check, action);
   command.add_option("FILE", file, "A YAML file")->required();
@@ -86,7 +121,8 @@ int Main(int argc, char** argv) {
     fmt::print(stderr, "{}", app.help());
     return EXIT_FAILURE;
   };
-  for (const auto add : {AddServe, AddWorker, AddGenerate, AddStatus, AddCheck}) add(app, action);
+  for (const auto add : {AddServe, AddWorker, AddGenerate, AddStatus, AddBench, AddCheck})
+    add(app, action);
   CLI11_PARSE(app, argc, argv);
   try {
     return action();

@@ -1,5 +1,5 @@
 // The spellings of single values. Letter case never matters. Each parser throws an Error that
-// quotes the text and gives the valid forms. Private to this library.
+// quotes the text and gives the valid forms.
 #pragma once
 
 #include <cstddef>

@@ -1,0 +1,129 @@
+#include "bench/bench.h"
+
+#include <fmt/core.h>
+
+#include <cstdlib>
+
+#include "backend/cpu/host.h"
+#include "base/error.h"
+#include "base/quote.h"
+#include "bench/grpc_client.h"
+#include "cli/commands.h"
+#include "config/values.h"
+#include "model/hub.h"
+#include "worker/devices.h"
+
+namespace ridge::cli {
+namespace {
+
+constexpr int kMaxLength = 100'000'000;
+
+// Only to size the sample that is checked.
+constexpr double kCoreFlopsPerSecond = 80e9;
+constexpr double kGpuFlopsPerSecond = 100e12;
+
+template <typename Parse>
+auto ParseAs(const char* flag, const std::string& text, Parse parse) {
+  try {
+    return parse(text);
+  } catch (const Error& error) {
+    throw Error(error.code(), "{}: {}", flag, error.what());
+  }
+}
+
+bench::LengthRange ParseRange(std::string_view text) {
+  const size_t dash = text.find('-', 1);
+  const int least = ParseCount(text.substr(0, dash), kMaxLength);
+  if (dash == std::string_view::npos) return {least, least};
+  const int most = ParseCount(text.substr(dash + 1), kMaxLength);
+  if (most < least) {
+    throw Error(ErrorCode::kInvalidArgument, "{} runs backwards; write {}-{}", Quoted(text), most,
+                least);
+  }
+  return {least, most};
+}
+
+// Written so that it refuses NaN.
+void RequireWithin(const char* flag, std::optional<double> value, double least, double most) {
+  if (value && !(*value >= least && *value <= most)) {
+    throw Error(ErrorCode::kInvalidArgument, "{} is {:g}; give a number from {:g} to {:g}", flag,
+                *value, least, most);
+  }
+}
+
+bench::Plan PlanOf(const BenchFlags& flags) {
+  RequireWithin("--streams", flags.streams, 1, 1e5);
+  RequireWithin("--requests", flags.requests, 1, 1e7);
+  RequireWithin("--rate", flags.rate, 1e-3, 1e5);
+  RequireWithin("--time-scale", flags.time_scale, 1e-6, 1e3);
+  RequireWithin("--peak-flops", flags.peak_flops, 1e9, 1e18);
+  RequireWithin("--peak-bandwidth", flags.peak_bandwidth, 1e8, 1e18);
+  if ((flags.search || flags.time_scale) && !flags.rate && !flags.trace) {
+    throw Error(ErrorCode::kInvalidArgument,
+                "--search and --time-scale scale arrival times; give --rate or --trace");
+  }
+  if (flags.search && !flags.ttft && !flags.tpot) {
+    throw Error(ErrorCode::kInvalidArgument, "--search needs a target; give --ttft or --tpot");
+  }
+
+  bench::Plan plan{.requests = flags.requests,
+                   .time_scale = flags.time_scale.value_or(1),
+                   .search = flags.search,
+                   .peaks = {flags.peak_flops, flags.peak_bandwidth}};
+  if (flags.ttft) plan.slo.ttft = ParseAs("--ttft", *flags.ttft, ParseDuration);
+  if (flags.tpot) plan.slo.tpot = ParseAs("--tpot", *flags.tpot, ParseDuration);
+  const bench::Lengths lengths{.input = ParseAs("--input", flags.input, ParseRange),
+                               .output = ParseAs("--output", flags.output, ParseRange)};
+  if (flags.trace) {
+    plan.load = ReadTrace(*flags.trace);
+  } else if (flags.rate) {
+    plan.load = bench::Poisson{lengths, *flags.rate};
+  } else if (flags.offline) {
+    plan.load = bench::Offline{lengths, flags.streams.value_or(PlacementSettings().max_queue)};
+  } else {
+    plan.load = bench::Steady{lengths, flags.streams.value_or(1)};
+  }
+  return plan;
+}
+
+Checkpoint OpenModel(const std::string& name_or_folder) {
+  try {
+    return Checkpoint(LocateModel(name_or_folder, std::nullopt).folder);
+  } catch (const Error& error) {
+    throw Error(error.code(),
+                "the replies cannot be checked without the server's model, which "
+                "--model names: {}",
+                error.what());
+  }
+}
+
+}  // namespace
+
+int Bench(const BenchFlags& flags) {
+  CheckAddress(flags.server);
+  const bench::Plan plan = PlanOf(flags);
+  const Seconds budget = ParseAs("--check-time", flags.check_time, ParseDuration);
+  Device device = ParseAs("--check-device", flags.check_device, ParseDevice);
+  if (device.kind == Device::Kind::kAuto) {
+    device.kind = CountGpus() > 0 ? Device::Kind::kCuda : Device::Kind::kCpu;
+  }
+
+  const std::unique_ptr<bench::Client> client = bench::MakeGrpcClient(flags.server);
+  const bench::ServerInfo server = client->Describe();
+  const Checkpoint checkpoint = OpenModel(flags.model.value_or(server.model));
+  const int threads = cpu::UsableCores();
+  const bench::Scorer scorer{
+      .make_backend =
+          [&](int pages) {
+            return MakeBackend(device, checkpoint, {.threads = threads, .kv_pages = pages});
+          },
+      .flops_per_second =
+          device.kind == Device::Kind::kCpu ? threads * kCoreFlopsPerSecond : kGpuFlopsPerSecond,
+      .budget = budget};
+
+  const bench::Report report = bench::Measure(plan, *client, server, checkpoint, scorer);
+  fmt::print("{}", flags.json ? bench::ToJson(report) : bench::ToTable(report));
+  return EXIT_SUCCESS;
+}
+
+}  // namespace ridge::cli

@@ -1,0 +1,1 @@
+ridge_library(trace PUBLIC ridge_base PRIVATE nlohmann_json::nlohmann_json)
