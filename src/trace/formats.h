@@ -6,9 +6,18 @@
 #include <optional>
 #include <string_view>
 
+#include "base/ascii.h"
 #include "trace/trace.h"
 
 namespace ridge {
+
+// Data frames write whole numbers as 12.0. Longer fractions may be thousands, as in 1.000, and a
+// spreadsheet's 1.31E+03 has lost digits.
+template <typename Number>
+std::optional<Number> ToWholeNumber(std::string_view text) {
+  if (text.ends_with(".0")) text.remove_suffix(2);
+  return ToNumber<Number>(text);
+}
 
 // `field` names the value in a message.
 int ParseTokenCount(std::string_view field, std::string_view text);

@@ -53,8 +53,8 @@ std::vector<uint64_t> BlocksOf(const Json& ids, int input_tokens) {
   std::vector<uint64_t> blocks;
   for (const Json& id : ids) {
     const std::string text = TextOf(id);
-    std::optional<uint64_t> block = ToNumber<uint64_t>(text);
-    if (!block) block = ToNumber<int64_t>(text);  // Hashes may be signed.
+    std::optional<uint64_t> block = ToWholeNumber<uint64_t>(text);
+    if (!block) block = ToWholeNumber<int64_t>(text);  // Hashes may be signed.
     if (!block) {
       throw Error(ErrorCode::kInvalidArgument, "hash_ids holds {}; write whole numbers",
                   Quoted(text));

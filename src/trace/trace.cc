@@ -52,9 +52,7 @@ class LineReader {
 }  // namespace
 
 int ParseTokenCount(std::string_view field, std::string_view text) {
-  // Data frames write whole numbers as 12.0. Longer fractions may be thousands, as in 1.000.
-  const int count =
-      ToNumber<int>(text.substr(0, text.size() - (text.ends_with(".0") ? 2 : 0))).value_or(0);
+  const int count = ToWholeNumber<int>(text).value_or(0);
   if (count < 1 || count > kMaxTokens) {
     throw Error(ErrorCode::kInvalidArgument,
                 "{} is {}; write a whole number from 1 to {}, in digits alone", field, Quoted(text),

@@ -1,0 +1,1 @@
+ridge_test(bench LINK ridge_bench)

@@ -1,0 +1,1 @@
+ridge_test(trace LINK ridge_trace)
