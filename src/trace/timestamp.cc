@@ -21,7 +21,7 @@ std::optional<Seconds> ParseAs(const std::string& text, const char* format) {
   const std::chrono::year_month_day date =
       std::chrono::year(1900 + fields.tm_year) / (fields.tm_mon + 1) / fields.tm_mday;
   if (!date.ok() || date.year() < std::chrono::year(1970)) return std::nullopt;
-  Seconds time = std::chrono::sys_days(date).time_since_epoch() +
+  Seconds time = std::chrono::sys_days{date}.time_since_epoch() +
                  Seconds(3600 * fields.tm_hour + 60 * fields.tm_min + fields.tm_sec);
 
   std::string_view rest = end;
