@@ -2,6 +2,7 @@
 
 #include <cublasLt.h>
 
+#include <bit>
 #include <map>
 
 #include "base/error.h"
@@ -59,7 +60,8 @@ struct Description {
   }
 };
 
-cublasLtMatmulAlgo_t ChooseAlgorithm(cublasLtHandle_t handle, Description& description) {
+cublasLtMatmulAlgo_t ChooseAlgorithm(cublasLtHandle_t handle, const Product& product) {
+  Description description(product);
   cublasLtMatmulPreferenceOpaque_t preference;
   const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
     CheckBlas(cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof(value)),
@@ -83,6 +85,12 @@ cublasLtMatmulAlgo_t ChooseAlgorithm(cublasLtHandle_t handle, Description& descr
 
 }  // namespace
 
+int RoundUpTokens(int tokens) {
+  if (tokens <= 8) return static_cast<int>(std::bit_ceil(static_cast<unsigned>(tokens)));
+  const int group = tokens <= 64 ? 8 : tokens <= 256 ? 16 : tokens <= 512 ? 32 : 128;
+  return CeilDiv(tokens, group) * group;
+}
+
 struct Blas::State {
   Owned<cublasLtHandle_t, cublasLtDestroy> handle;
   DeviceBuffer<std::byte> workspace{kWorkspaceBytes};
@@ -98,17 +106,19 @@ Blas::Blas() : state_(std::make_unique<State>()) {
 Blas::~Blas() = default;
 
 void Blas::Multiply(const Product& product, cudaStream_t stream) {
-  Description description(product);
   const Problem problem{.outputs = product.weights.outputs,
                         .inputs = product.weights.inputs,
-                        .tokens = product.tokens,
+                        .tokens = RoundUpTokens(product.tokens),
                         .finish = product.finish,
                         .bias = product.weights.bias != nullptr};
   auto known = state_->algorithms.find(problem);
   if (known == state_->algorithms.end()) {
-    known = state_->algorithms.emplace(problem, ChooseAlgorithm(state_->handle.get(), description))
-                .first;
+    Product standard = product;
+    standard.tokens = problem.tokens;
+    known =
+        state_->algorithms.emplace(problem, ChooseAlgorithm(state_->handle.get(), standard)).first;
   }
+  Description description(product);
   const float alpha = 1;
   const float beta = product.finish == Finish::kAdd ? 1 : 0;
   CheckBlas(

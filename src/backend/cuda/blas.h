@@ -7,7 +7,12 @@
 
 namespace ridge::cuda {
 
-// Its products share a workspace, so they all go to one stream.
+// The least of a few standard sizes that holds `tokens`. Tensor cores take tokens in groups, so it
+// costs about the same.
+int RoundUpTokens(int tokens);
+
+// The first product of a shape and a standard size stalls for milliseconds, while an algorithm is
+// chosen and its code is loaded. Products share a workspace, so they all go to one stream.
 class Blas {
  public:
   Blas();

@@ -18,11 +18,18 @@ constexpr int kStepsInFlight = 2;
 // Left free for graphs, the kernels' small workspaces, code that is loaded on first use, and UCX.
 constexpr size_t kHeadroomBytes = 768 * kMiB;
 
-using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
+using Graph = Owned<cudaGraph_t, cudaGraphDestroy>;
+using ReadyGraph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 
-// The batch sizes that have graphs. Padding to the next one is nearly free, because tensor cores
-// take tokens in groups anyway.
-int NextGraphRows(int rows) { return rows + std::min(rows, rows < 64 ? 8 : rows < 256 ? 16 : 32); }
+// Records, and does not run, what `launch` queues on `stream`.
+Graph Capture(cudaStream_t stream, auto launch) {
+  // Relaxed, because cuBLASLt sets itself up on first use, and other threads may be using CUDA.
+  Check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed), "begin a graph");
+  launch();
+  cudaGraph_t graph = nullptr;
+  Check(cudaStreamEndCapture(stream, &graph), "capture a graph");
+  return Graph(graph);
+}
 
 // What one step in flight needs for itself.
 struct Flight {
@@ -51,8 +58,12 @@ class CudaBackend final : public Backend {
               .max_step_tokens = kLargestStep.tokens,
               .steps_in_flight = kStepsInFlight} {
     for (Flight& flight : flights_) flight.block = PinnedBuffer<std::byte>(block_.size());
-    for (int rows = 1; rows <= info_.max_rows; rows = NextGraphRows(rows)) {
-      graphs_[rows] = CaptureDecode(rows);
+    for (int tokens = 1; tokens <= info_.max_step_tokens; tokens = RoundUpTokens(tokens + 1)) {
+      if (tokens <= info_.max_rows) {
+        graphs_[tokens] = CaptureDecode(tokens);
+      } else {
+        RehearsePrompt(tokens);
+      }
     }
   }
 
@@ -72,9 +83,8 @@ class CudaBackend final : public Backend {
 
     cudaGraphExec_t graph = nullptr;
     if (size.samples == size.tokens) {
-      const auto& [rows, captured] = *graphs_.lower_bound(size.tokens);
-      size = {.tokens = rows, .samples = rows};
-      graph = captured.get();
+      size.tokens = size.samples = RoundUpTokens(size.tokens);
+      graph = graphs_.at(size.tokens).get();
     }
     const SamplingNeeds needs = PackStep(step,
                                          {.size = size,
@@ -137,20 +147,25 @@ class CudaBackend final : public Backend {
   }
 
   // A graph for steps of up to `rows` entries that each have one token and sample.
-  Graph CaptureDecode(int rows) {
+  ReadyGraph CaptureDecode(int rows) {
     const Step example = {.entries = {{.pages = {PageId{}}}}};
     const UploadedStep step = Plan(example, {.tokens = rows, .samples = rows}, flights_[0]);
-    // Relaxed, because cuBLASLt sets itself up on first use, and other threads may be using CUDA.
-    Check(cudaStreamBeginCapture(queue_.stream, cudaStreamCaptureModeRelaxed), "begin a graph");
-    model_.Forward(step);
-    cudaGraph_t nodes = nullptr;
-    Check(cudaStreamEndCapture(queue_.stream, &nodes), "capture a graph");
-    const Owned<cudaGraph_t, cudaGraphDestroy> owned_nodes(nodes);
+    const Graph graph = Capture(queue_.stream, [&] { model_.Forward(step); });
     cudaGraphExec_t handle = nullptr;
-    Check(cudaGraphInstantiate(&handle, nodes), "build a graph");
-    Graph graph(handle);
+    Check(cudaGraphInstantiate(&handle, graph.get()), "build a graph");
+    ReadyGraph ready(handle);
     Check(cudaGraphUpload(handle, queue_.stream), "upload a graph");
-    return graph;
+    return ready;
+  }
+
+  // Loads the code that a prompt of this size runs, so that no request waits for it.
+  void RehearsePrompt(int tokens) {
+    const Step example = {.entries = {{.tokens = {0, 0}, .pages = {PageId{}}}}};
+    const UploadedStep step = Plan(example, {.tokens = tokens, .samples = 1}, flights_[0]);
+    Capture(queue_.stream, [&] {
+      model_.Forward(step);
+      model_.Draw(step, {.temperature = true, .top_k = true});
+    });
   }
 
   Stream stream_ = MakeStream();
@@ -158,7 +173,7 @@ class CudaBackend final : public Backend {
   Model model_;
   DeviceBuffer<std::byte> block_;
   BackendInfo info_;
-  std::map<int, Graph> graphs_;  // By rows.
+  std::map<int, ReadyGraph> graphs_;  // By rows.
 
   // Launch owns a flight until it counts it, and then Collect does until it counts it.
   std::array<Flight, kStepsInFlight> flights_;

@@ -1,12 +1,12 @@
 #include "backend/cuda/multiplier.h"
 
 #include "backend/cuda/rowwise.h"
-#include "backend/cuda/skinny.h"
+#include "backend/cuda/skinny/skinny.h"
 
 namespace ridge::cuda {
 
 void Multiplier::Run(const Product& product) {
-  const bool skinny = product.tokens <= kMaxSkinnyTokens;
+  const bool skinny = product.tokens <= MostSkinnyTokens(queue_.device);
   // A head's norm needs all of the head, which the skinny kernel spreads over several blocks.
   if (skinny && product.rotary.q_norm == nullptr) return LaunchSkinnyProduct(product, queue_);
 

@@ -1,6 +1,8 @@
 // Runs each product on the kernels that suit its number of tokens.
 #pragma once
 
+#include <utility>
+
 #include "backend/cuda/blas.h"
 #include "backend/cuda/product.h"
 

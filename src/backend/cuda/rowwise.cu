@@ -115,9 +115,8 @@ __global__ void __launch_bounds__(kThreads) Rotate(const Product product) {
   const int index = blockIdx.x * kThreads + threadIdx.x;
   const int column = index % head_lanes * kVectorElements;
   const int head = index / head_lanes % heads;
-  // Threads past the last token stay for the warp's sums.
-  const bool spare = index / head_lanes / heads >= product.tokens;
   const int token = index / head_lanes / heads;
+  const bool spare = token >= product.tokens;  // Such threads stay for the warp's sums.
   AwaitPreviousKernel();
 
   Vector low = {};

@@ -6,12 +6,13 @@
 
 #include "backend/cuda/multiplier.h"
 #include "backend/cuda/rowwise.h"
+#include "backend/cuda/skinny/skinny.h"
 #include "support/catch.h"
 
 namespace ridge::cuda {
 namespace {
 
-constexpr int kMostTokens = 35;
+constexpr int kMostTokens = 51;
 constexpr int kHeads = 3;
 constexpr KvLayout kLayout = {.layers = 1, .kv_heads = 1, .head_dim = 64};
 constexpr int kHalfHead = kLayout.head_dim / 2;
@@ -205,10 +206,10 @@ void CheckRotation(Multiplier& multiplier, const Problem& problem, int tokens, b
 }
 
 TEST_CASE("products match the reference however they finish", "[product]") {
-  // Three multiprocessors give each block several tiles, and 200 give it less than one.
+  // A few multiprocessors give each block several tiles and laps of its ring; 200 give it one pair.
   const auto [inputs, fused, portable, multiprocessors] =
-      GENERATE(std::tuple{72, true, false, 3}, std::tuple{4360, true, false, 200},
-               std::tuple{1800, false, false, 3}, std::tuple{576, true, true, 7});
+      GENERATE(std::tuple{72, true, false, 200}, std::tuple{2312, true, false, 3},
+               std::tuple{1032, false, false, 4}, std::tuple{576, true, true, 7});
   const Stream stream = MakeStream();
   Queue queue{.device = OpenDevice(0, portable), .stream = stream.get()};
   queue.device.multiprocessors = multiprocessors;
@@ -216,11 +217,21 @@ TEST_CASE("products match the reference however they finish", "[product]") {
   const DeviceBuffer<bf16> ungated(kMostTokens * kOutputs);
   Multiplier multiplier(queue, {.normed = normed.data(), .ungated = ungated.data()});
   const Problem problem(inputs, fused);
-  for (const int tokens : {1, 7, 16, 17, 32, kMostTokens}) {
-    CAPTURE(inputs, tokens);
+  CAPTURE(inputs);
+  const auto check = [&](int tokens, bool head_norms) {
+    CAPTURE(tokens);
     CheckPlainFinishes(multiplier, problem, tokens);
-    CheckRotation(multiplier, problem, tokens, tokens % 2 == 0);
-    if (tokens == kMostTokens) CheckRotation(multiplier, problem, tokens, true);
+    CheckRotation(multiplier, problem, tokens, head_norms);
+  };
+  // racecheck fails inside cuBLASLt, so give it `-c skinny`.
+  SECTION("skinny") {
+    for (const int tokens : {1, 7, 16, 17, 32, 33, 40}) {
+      if (tokens <= MostSkinnyTokens(queue.device)) check(tokens, tokens % 2 == 0);
+    }
+  }
+  SECTION("cuBLASLt") {
+    check(41, false);
+    check(kMostTokens, true);
   }
 }
 

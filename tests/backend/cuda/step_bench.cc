@@ -204,7 +204,9 @@ Case ParseCase(const std::string& text, const BackendInfo& info) {
 }
 
 bool Run(const std::vector<std::string>& arguments) {
-  if (arguments.size() < 5) throw Error(ErrorCode::kInvalidArgument, "{}", kUsage);
+  if (arguments.size() < 5 || (arguments[1] != "default" && arguments[1] != "portable")) {
+    throw Error(ErrorCode::kInvalidArgument, "{}", kUsage);
+  }
   std::optional<Checkpoint> checkpoint;
   std::optional<RandomWeights> random;
   if (std::filesystem::is_directory(arguments[0])) checkpoint.emplace(arguments[0]);

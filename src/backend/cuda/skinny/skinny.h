@@ -5,7 +5,9 @@
 
 namespace ridge::cuda {
 
-inline constexpr int kMaxSkinnyTokens = 32;
+// Each tile of weights needs the whole input again. With more tokens than this, that traffic and
+// the shared memory it takes make cuBLASLt faster.
+int MostSkinnyTokens(const Device& device);
 
 // Does all of `product` in one kernel, except for norms of heads, which it must not have. A token's
 // result does not depend on how many others there are.

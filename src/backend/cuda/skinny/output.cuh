@@ -1,6 +1,7 @@
+// The last stage of the skinny product.
 #pragma once
 
-#include "backend/cuda/skinny_ring.cuh"
+#include "backend/cuda/skinny/tiling.cuh"
 
 namespace ridge::cuda::skinny {
 

@@ -5,9 +5,10 @@
 #include <algorithm>
 #include <array>
 
-#include "backend/cuda/skinny.h"
-#include "backend/cuda/skinny_output.cuh"
-#include "backend/cuda/skinny_ring.cuh"
+#include "backend/cuda/skinny/output.cuh"
+#include "backend/cuda/skinny/ring.cuh"
+#include "backend/cuda/skinny/skinny.h"
+#include "backend/cuda/skinny/tiling.cuh"
 #include "base/units.h"
 
 namespace ridge::cuda {
@@ -33,22 +34,6 @@ __device__ int Lane() { return threadIdx.x % kWarpLanes; }
 // and a warp's time for a stage is what limits a multiprocessor's rate.
 __device__ uint32_t Opaque(uint32_t value) { return __shfl_sync(kAllLanes, value, Lane()); }
 
-// The multiplying and finishing warps pass the TokenSums back and forth on these barriers.
-enum Handover { kSumsReady = 1, kSumsFree = 2 };
-constexpr int kHandoverThreads = (kSlices + kFinishWarps) * kWarpLanes;
-
-template <Handover kBarrier>
-__device__ void Signal() {
-  __syncwarp();
-  asm volatile("bar.arrive %0, %1;" ::"n"(int{kBarrier}), "n"(kHandoverThreads) : "memory");
-}
-
-template <Handover kBarrier>
-__device__ void Await() {
-  __syncwarp();
-  asm volatile("bar.sync %0, %1;" ::"n"(int{kBarrier}), "n"(kHandoverThreads) : "memory");
-}
-
 // Copies a vector to shared memory, or zeros unless `present`.
 __device__ void CopyVector(uint32_t to, const bf16* from, bool present) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
@@ -63,8 +48,9 @@ __device__ void CopyWeights(const Matrix weights, const Tiling tiling, Ring ring
   const int column = Opaque(Lane() * kVectorElements);
   uint32_t offsets[kPairs];
 #pragma unroll
-  for (int i = 0; i < kPairs; ++i)
+  for (int i = 0; i < kPairs; ++i) {
     offsets[i] = Opaque(tiling.PairOffset(i * kWeightWarps + warp, Lane()));
+  }
 
   for (int tile = 0; tile < tiling.tiles; ++tile) {
     const int lanes_row = tiling.FirstRow(tile, Lane());
@@ -77,7 +63,8 @@ __device__ void CopyWeights(const Matrix weights, const Tiling tiling, Ring ring
     }
 #pragma unroll 1
     for (int left = weights.inputs; left > 0; left -= kStageColumns) {
-      ring.Fill([&](uint32_t stage) {
+      ring.StartFilling([&](unsigned index) {
+        const uint32_t stage = tiling.StageAddress(index);
 #pragma unroll
         for (int i = 0; i < kPairs; ++i) {
           if (rows[i] >= 0) {
@@ -101,15 +88,17 @@ __device__ void CopyInput(const Product& product, const Tiling tiling, Ring ring
   const uint32_t norm_offset = Opaque(tiling.TokenOffset(product.tokens, Lane()));
   uint32_t offsets[kGroupRows];
 #pragma unroll
-  for (int i = 0; i < kGroupRows; ++i)
+  for (int i = 0; i < kGroupRows; ++i) {
     offsets[i] = Opaque(tiling.TokenOffset(i * kInputWarps + warp, Lane()));
+  }
 
   for (int tile = 0; tile < tiling.tiles; ++tile) {
     const bf16* input = product.input + warp * width + column;
     const bf16* norm = product.norm + column;
 #pragma unroll 1
     for (int left = width; left > 0; left -= kStageColumns) {
-      ring.Fill([&](uint32_t stage) {
+      ring.StartFilling([&](unsigned index) {
+        const uint32_t stage = tiling.StageAddress(index);
 #pragma unroll
         for (int i = 0; i < kGroups * kGroupRows; ++i) {
           const uint32_t to =
@@ -167,7 +156,7 @@ __device__ void Weigh(Vector& input, const Vector& norm, float& squares) {
 // weights are applied here.
 template <int kGroups, bool kNorm>
 __device__ void Multiply(int tokens, int width, const Tiling tiling, Ring ring, int slice,
-                         TokenSums* token_sums) {
+                         TokenSums* token_sums, Ring handover) {
   constexpr int kOperands = kTilePairs / kOperandPairs;
   constexpr int kSliceVectors = kWarpLanes / kSlices;
   // Lanes beyond the last pair or token repeat it, and their sums are never read.
@@ -192,7 +181,9 @@ __device__ void Multiply(int tokens, int width, const Tiling tiling, Ring ring, 
     float squares[kGroups] = {};
 #pragma unroll 1
     for (int start = 0; start < width; start += kStageColumns) {
-      ring.Empty([&](uint32_t stage) {
+      ring.Empty([&](unsigned index) {
+        __syncwarp();  // Lanes may leave the wait apart.
+        const uint32_t stage = tiling.StageAddress(index);
         const auto load = [&](uint32_t offset, int vectors_on) {
           return LoadBlocks((stage + offset) ^ vectors_on * sizeof(Vector));  // As swizzled.
         };
@@ -218,28 +209,28 @@ __device__ void Multiply(int tokens, int width, const Tiling tiling, Ring ring, 
       });
     }
 
-    if (tile > 0) Await<kSumsFree>();
+    handover.Fill([&](unsigned) {
 #pragma unroll
-    for (int held = 0; held < 2 * kGroups; ++held) {
-      const int group = held / 2;
-      const int column = Lane() % 4 * 2 + held % 2;
-      if (group * kGroupTokens + column >= tokens) continue;
-      TokenSums& out = token_sums[group * kGroupTokens + column];
+      for (int held = 0; held < 2 * kGroups; ++held) {
+        const int group = held / 2;
+        const int column = Lane() % 4 * 2 + held % 2;
+        if (group * kGroupTokens + column >= tokens) continue;
+        TokenSums& out = token_sums[group * kGroupTokens + column];
 #pragma unroll
-      for (int i = 0; i < kOperands; ++i) {
-        out.pairs[slice][i * kOperandPairs + Lane() / 4] = {sums[group][i][held % 2],
-                                                            sums[group][i][2 + held % 2]};
+        for (int i = 0; i < kOperands; ++i) {
+          out.pairs[slice][i * kOperandPairs + Lane() / 4] = {sums[group][i][held % 2],
+                                                              sums[group][i][2 + held % 2]};
+        }
+        if (kNorm && column == Lane() / 4) out.squares[slice] = squares[group];
       }
-      if (kNorm && column == Lane() / 4) out.squares[slice] = squares[group];
-    }
-    Signal<kSumsReady>();
+    });
   }
 }
 
 // A thread finishes one pair for one token of each group.
 template <int kGroups>
 __device__ void FinishOutputs(const Product& product, const Tiling& tiling, int thread,
-                              const TokenSums* token_sums) {
+                              const TokenSums* token_sums, Ring handover) {
   static_assert(kFinishWarps * kWarpLanes == kTilePairs * kGroupTokens);
   const int pair = thread % kTilePairs;
   const int token = thread / kTilePairs;
@@ -250,12 +241,12 @@ __device__ void FinishOutputs(const Product& product, const Tiling& tiling, int 
     for (int i = 0; i < kGroups; ++i) {
       outputs[i].Prepare(product, tiling, row, i * kGroupTokens + token);
     }
-    Await<kSumsReady>();
+    handover.Empty([&](unsigned) {
 #pragma unroll
-    for (int i = 0; i < kGroups; ++i) {
-      outputs[i].Write(product, tiling, token_sums + i * kGroupTokens + token, pair);
-    }
-    if (tile + 1 < tiling.tiles) Signal<kSumsFree>();
+      for (int i = 0; i < kGroups; ++i) {
+        outputs[i].Write(product, tiling, token_sums + i * kGroupTokens + token, pair);
+      }
+    });
   }
 }
 
@@ -263,34 +254,40 @@ __device__ void FinishOutputs(const Product& product, const Tiling& tiling, int 
 template <int kGroups>
 __global__ void __launch_bounds__(kThreads, kGroups <= kMostGroupsToShare ? 2 : 1)
     SkinnyProduct(const Product product, const Tiling tiling) {
-  extern __shared__ __align__(128) std::byte stages[];
-  auto* barriers = reinterpret_cast<StageBarriers*>(stages + tiling.stages * tiling.stage_bytes);
-  auto* token_sums = reinterpret_cast<TokenSums*>(barriers + tiling.stages);
+  auto* barriers =
+      reinterpret_cast<StageBarriers*>(shared_memory + tiling.stages * tiling.stage_bytes);
+  auto* token_sums = reinterpret_cast<TokenSums*>(barriers + tiling.stages + 1);
   ReleaseNextKernel();
-  Ring ring(stages, barriers, tiling);
-  ring.Initialise((kWeightWarps + kInputWarps) * kWarpLanes);
+  const Ring ring(barriers, tiling.stages);
+  const Ring handover(barriers + tiling.stages, 1);  // Of `token_sums`.
+  ring.Initialise(kWeightWarps + kInputWarps, kSlices);
+  handover.Initialise(kSlices, kFinishWarps);
+  __syncthreads();
 
-  int warp = __shfl_sync(kAllLanes, threadIdx.x / kWarpLanes,
-                         0);  // Tells the compiler that it is uniform.
+  // The shuffle tells the compiler that a warp takes these branches together.
+  int warp = __shfl_sync(kAllLanes, threadIdx.x / kWarpLanes, 0);
   if (warp < kSlices) {
     const int width = product.weights.inputs;
     if (product.norm != nullptr) {
-      Multiply<kGroups, true>(product.tokens, width, tiling, ring, warp, token_sums);
+      Multiply<kGroups, true>(product.tokens, width, tiling, ring, warp, token_sums, handover);
     } else {
-      Multiply<kGroups, false>(product.tokens, width, tiling, ring, warp, token_sums);
+      Multiply<kGroups, false>(product.tokens, width, tiling, ring, warp, token_sums, handover);
     }
   } else if (warp -= kSlices; warp < kFinishWarps) {
     AwaitPreviousKernel();
-    FinishOutputs<kGroups>(product, tiling, warp * kWarpLanes + Lane(), token_sums);
+    FinishOutputs<kGroups>(product, tiling, warp * kWarpLanes + Lane(), token_sums, handover);
   } else if (warp -= kFinishWarps; warp < kWeightWarps) {
     CopyWeights(product.weights, tiling, ring, warp);
-    Ring::FinishFilling();
+    Ring::AwaitCopies();
   } else {
     AwaitPreviousKernel();
     CopyInput<kGroups>(product, tiling, ring, warp - kWeightWarps);
-    Ring::FinishFilling();
+    Ring::AwaitCopies();
   }
 }
+
+constexpr std::array kKernels = {SkinnyProduct<1>, SkinnyProduct<2>, SkinnyProduct<3>,
+                                 SkinnyProduct<4>, SkinnyProduct<5>};
 
 Tiling DivideRows(const Product& product, int blocks) {
   const int pairs = product.weights.outputs / 2;
@@ -310,26 +307,26 @@ Tiling DivideRows(const Product& product, int blocks) {
 // they should not be of one kernel, which would then wait for that multiprocessor. Products that
 // add alternate with the others, so giving them over half leaves each kernel one place in each.
 size_t SharedBytes(const Product& product, const Device& device) {
-  if (!device.hopper || product.tokens > kMostGroupsToShare * kGroupTokens)
+  if (!device.hopper || product.tokens > kMostGroupsToShare * kGroupTokens) {
     return device.shared_bytes;
+  }
   return (product.finish == Finish::kAdd ? 114 : 112) * kKiB;
 }
 
 }  // namespace
 }  // namespace skinny
 
+int MostSkinnyTokens(const Device& device) { return device.hopper ? 40 : 24; }
+
 void LaunchSkinnyProduct(const Product& product, const Queue& queue) {
   using namespace skinny;
   const int blocks = std::min(queue.device.multiprocessors, product.weights.outputs / 2);
   const size_t shared_bytes = SharedBytes(product, queue.device);
   Tiling tiling = DivideRows(product, blocks);
-  tiling.stages = (shared_bytes - product.tokens * sizeof(TokenSums)) /
+  tiling.stages = (shared_bytes - product.tokens * sizeof(TokenSums) - sizeof(StageBarriers)) /
                   (tiling.stage_bytes + sizeof(StageBarriers));
 
-  constexpr std::array kKernels = {SkinnyProduct<1>, SkinnyProduct<2>, SkinnyProduct<3>,
-                                   SkinnyProduct<4>};
-  static_assert(kMaxSkinnyTokens == kKernels.size() * kGroupTokens);
-  LaunchKernel(kKernels[(product.tokens - 1) / kGroupTokens],
+  LaunchKernel(kKernels.at((product.tokens - 1) / kGroupTokens),
                {.grid = dim3(blocks),
                 .block = dim3(kThreads),
                 .shared_bytes = shared_bytes,
