@@ -60,9 +60,7 @@ class GenerateCall : public ReplySink, public std::enable_shared_from_this<Gener
     const auto self = this->shared_from_this();
     door_.intake.Run(
         request_.ByteSizeLong(),
-        [this] {
-          accepted_.emplace(Accept(v1::GenerateRequest(std::move(request_)), door_.model));
-        },
+        [this] { accepted_.emplace(Accept(std::exchange(request_, {}), door_.model)); },
         [self, arrival = Now()](const std::optional<Error>& error) {
           error ? self->End(ToStatus(*error)) : self->Submit(Now() - arrival);
         });

@@ -22,16 +22,12 @@ constexpr auto kShutdownGrace = std::chrono::milliseconds(500);
 
 std::string HostOf(const std::string& address) { return address.substr(0, address.rfind(':')); }
 
-bool IsLoopback(const std::string& host) {
-  return host.starts_with("127.") || host == "localhost" || host == "[::1]";
-}
-
 fleet::Description DescriptionOf(const ServedModel& model, const ServerOptions& options) {
   fleet::Description description;
   description.set_model(model.name);
   if (model.revision) description.set_revision(*model.revision);
   if (options.placement.slo.tpot) description.set_tpot_seconds(options.placement.slo.tpot->count());
-  description.set_one_host(IsLoopback(HostOf(options.address)));
+  description.set_one_host(IsLoopback(options.address));
   return description;
 }
 
@@ -72,7 +68,7 @@ class Server::Impl {
                   "host's; choose another with --listen or listen.grpc",
                   options.address);
     }
-    if (!IsLoopback(host_)) {
+    if (!IsLoopback(options.address)) {
       spdlog::warn("anyone who can reach {} can send requests and join as a worker", address());
     }
     SetServing(false);

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <set>
 #include <string>
 
 #include "api/served_model.h"
@@ -12,7 +13,7 @@ namespace ridge {
 struct ServerOptions {
   std::string address;  // HOST:PORT. Port 0 takes any that is free.
   PlacementSettings placement;
-  int initial_workers = 0;
+  std::set<std::string> initial_workers;
 
   // Runs on the server's own thread after a worker has joined, become ready or left.
   std::function<void(const Scheduler&)> on_fleet_change;

@@ -3,6 +3,7 @@
 #include <condition_variable>
 #include <deque>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "base/units.h"
@@ -24,9 +25,13 @@ class BlockingQueue {
   T Pop() {
     std::unique_lock lock(mutex_);
     filled_.wait(lock, [&] { return !items_.empty(); });
-    T item = std::move(items_.front());
-    items_.pop_front();
-    return item;
+    return TakeFront();
+  }
+
+  std::optional<T> PopWithin(Seconds timeout) {
+    std::unique_lock lock(mutex_);
+    if (!filled_.wait_for(lock, timeout, [&] { return !items_.empty(); })) return std::nullopt;
+    return TakeFront();
   }
 
   // All that is queued, as soon as there is anything; nothing if `timeout` passes first.
@@ -37,6 +42,12 @@ class BlockingQueue {
   }
 
  private:
+  T TakeFront() {
+    T item = std::move(items_.front());
+    items_.pop_front();
+    return item;
+  }
+
   std::mutex mutex_;
   std::condition_variable filled_;
   std::deque<T> items_;

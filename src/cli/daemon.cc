@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include <csignal>
 #include <cstdlib>
 
 #include "cli/commands.h"
@@ -19,6 +20,7 @@ void StartDaemonLog(const std::string& name) {
   spdlog::set_default_logger(spdlog::default_logger()->clone(name));
   spdlog::set_pattern("%Y-%m-%d %T.%e %n %^%l%$: %v");
   QuietGrpcLog();
+  std::signal(SIGPIPE, SIG_IGN);  // A daemon outlives whatever reads its log.
 }
 
 int Check(const std::string& file) {

@@ -3,10 +3,14 @@
 #include <spdlog/spdlog.h>
 
 #include <CLI/CLI.hpp>
-#include <algorithm>
+#include <cerrno>
+#include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <functional>
 
+#include "base/ascii.h"
+#include "base/error.h"
 #include "cli/commands.h"
 #include "config/worker_keys.h"
 
@@ -55,7 +59,10 @@ void AddGenerate(CLI::App& app, Action& action) {
   command.add_option("--temperature", flags.temperature, "0, the default, is greedy");
   command.add_option("--top-k", flags.top_k, "Draw from this many of the likeliest tokens");
   command.add_option("--top-p", flags.top_p, "Draw from this much of the probability");
-  command.add_option("--seed", flags.seed, "Makes the draws repeatable");
+  command.add_option("--seed", flags.seed, "Makes the draws repeatable")
+      ->check([](const std::string& text) {
+        return ToNumber<uint64_t>(text) ? "" : "must be a whole number from 0 to 2^64 - 1";
+      });
   command.add_option("--stop", flags.stops, "End before this text; may be repeated")
       ->allow_extra_args(false);
   command.add_flag("--ignore-eos", flags.ignore_eos, "Go on past the model's end tokens");
@@ -125,7 +132,9 @@ int Main(int argc, char** argv) {
     add(app, action);
   CLI11_PARSE(app, argc, argv);
   try {
-    return action();
+    const int status = action();
+    if (std::fflush(stdout) == 0 && !std::ferror(stdout)) return status;
+    throw Error(ErrorCode::kDataLoss, "cannot write to standard output: {}", std::strerror(errno));
   } catch (const std::exception& error) {
     spdlog::error("{}", error.what());
     return EXIT_FAILURE;

@@ -28,7 +28,10 @@ struct Signal {
   int number = 0;
 };
 
-using Inbox = BlockingQueue<std::variant<FleetNews, Signal>>;
+using Message = std::variant<FleetNews, Signal>;
+using Inbox = BlockingQueue<Message>;
+
+constexpr Seconds kStartingNotice{30};
 
 // Must come before any other thread starts, so that all of them inherit the mask.
 void ForwardSignals(const std::shared_ptr<Inbox>& inbox) {
@@ -47,6 +50,10 @@ void ForwardSignals(const std::shared_ptr<Inbox>& inbox) {
 Settings SettingsOf(const ServeFlags& flags) {
   Settings settings = LoadAndWarn(flags.config);
   if (flags.model) {
+    if (flags.model->ends_with(".yaml") || flags.model->ends_with(".yml")) {
+      throw Error(ErrorCode::kInvalidArgument, "{} is not a model; a config goes after -c",
+                  *flags.model);
+    }
     settings.model = *flags.model;
     settings.revision.reset();
   }
@@ -55,7 +62,7 @@ Settings SettingsOf(const ServeFlags& flags) {
     settings.grpc_address = *flags.listen;
   }
   if (const Device device = ParseDevice(flags.device.value_or("auto")); device != Device()) {
-    if (!settings.workers) settings.workers = {{.name = "w0"}};
+    if (!settings.workers) settings.workers = std::vector<WorkerSettings>(1);
     for (WorkerSettings& worker : *settings.workers) {
       if (worker.device == Device()) worker.device = device;
     }
@@ -76,14 +83,18 @@ FleetNews NewsOf(const Scheduler& scheduler) {
 // Until a signal to stop, or until a worker fails while the fleet is starting.
 int Supervise(const Server& server, LocalWorkers& workers, Inbox& inbox) {
   for (bool started = false;;) {
-    const auto message = inbox.Pop();
-    if (const auto* news = std::get_if<FleetNews>(&message)) {
+    const std::optional<Message> message = inbox.PopWithin(kStartingNotice);
+    if (!message) {
+      for (const std::string& name : workers.Starting()) spdlog::info("{} is still starting", name);
+      continue;
+    }
+    if (const auto* news = std::get_if<FleetNews>(&*message)) {
       workers.FleetChanged(news->names);
       if (!news->ready || std::exchange(started, true)) continue;
       for (const std::string& warning : news->unreachable_targets) spdlog::warn("{}", warning);
       fmt::print("Ridge is ready at {}\n", server.address());
       std::fflush(stdout);
-    } else if (std::get<Signal>(message).number != SIGCHLD) {
+    } else if (std::get<Signal>(*message).number != SIGCHLD) {
       return EXIT_SUCCESS;
     } else {
       for (const LocalWorkers::Exit& exit : workers.Reap()) {
@@ -105,9 +116,11 @@ int Serve(const ServeFlags& flags) {
   StartDaemonLog("scheduler");
   std::vector<LocalWorker> plan = PlanLocalWorkers(
       settings, {.gpus = WantsAutoDevice(settings) ? CountGpus() : 0, .cores = cpu::UsableCores()});
+  std::set<std::string> names;
+  for (const LocalWorker& worker : plan) names.insert(worker.settings.name);
   Server server(model, {.address = settings.grpc_address,
                         .placement = settings.placement,
-                        .initial_workers = static_cast<int>(plan.size()),
+                        .initial_workers = names,
                         .on_fleet_change = [inbox](const Scheduler& scheduler) {
                           inbox->Push(NewsOf(scheduler));
                         }});

@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/quote.h"
 #include "cli/commands.h"
 #include "cli/daemon.h"
 #include "config/worker_keys.h"
@@ -26,8 +27,8 @@ WorkerSettings EntryFor(const std::optional<std::string>& name, const Settings& 
     names.push_back(entry.name);
   }
   throw Error(ErrorCode::kInvalidArgument,
-              "the config has several workers; say which this is with --name: {}",
-              fmt::join(names, ", "));
+              "the config has several workers{}; --name must be one of: {}",
+              name ? ", and none is " + Quoted(*name) : "", fmt::join(names, ", "));
 }
 
 WorkerSettings SettingsOf(const WorkerFlags& flags) {

@@ -16,6 +16,17 @@ std::vector<WorkerSettings> DefaultWorkers(const Host& host) {
   return workers;
 }
 
+Device LeastUsedDevice(const std::vector<WorkerSettings>& workers, const Host& host) {
+  if (host.gpus == 0) return {Device::Kind::kCpu};
+  std::vector<int> users(host.gpus);
+  for (const WorkerSettings& worker : workers) {
+    const Device& device = worker.device;
+    if (device.kind == Device::Kind::kCuda && device.index < host.gpus) ++users[device.index];
+  }
+  const auto least = std::min_element(users.begin(), users.end());
+  return {Device::Kind::kCuda, static_cast<int>(least - users.begin())};
+}
+
 }  // namespace
 
 bool WantsAutoDevice(const Settings& settings) {
@@ -24,14 +35,12 @@ bool WantsAutoDevice(const Settings& settings) {
 }
 
 std::vector<LocalWorker> PlanLocalWorkers(const Settings& settings, const Host& host) {
+  std::vector<WorkerSettings> workers = settings.workers.value_or(DefaultWorkers(host));
   std::vector<LocalWorker> plan;
-  int automatic = 0;
-  for (WorkerSettings worker : settings.workers.value_or(DefaultWorkers(host))) {
-    if (IsAuto(worker)) {
-      worker.device = host.gpus == 0 ? Device{Device::Kind::kCpu}
-                                     : Device{Device::Kind::kCuda, automatic++ % host.gpus};
-    }
-    plan.push_back({.settings = std::move(worker)});
+  for (WorkerSettings& worker : workers) {
+    if (worker.name.empty()) worker.name = "w0";
+    if (IsAuto(worker)) worker.device = LeastUsedDevice(workers, host);
+    plan.push_back({.settings = worker});
   }
   // Those with a stated amount of memory start first, and the rest share what they leave.
   const auto sharers = std::stable_partition(

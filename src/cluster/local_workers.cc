@@ -87,6 +87,14 @@ void LocalWorkers::FleetChanged(const std::set<std::string>& names) {
   StartNext();
 }
 
+std::vector<std::string> LocalWorkers::Starting() const {
+  std::vector<std::string> names;
+  for (const Child& child : children_) {
+    if (child.pid != 0 && !child.joined) names.push_back(child.worker.settings.name);
+  }
+  return names;
+}
+
 std::vector<LocalWorkers::Exit> LocalWorkers::Reap() {
   std::vector<Exit> exits;
   for (Child& child : children_) {

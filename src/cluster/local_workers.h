@@ -29,6 +29,9 @@ class LocalWorkers {
   // has been dropped: while it lives, its peers cannot reuse the pages that they granted it.
   void FleetChanged(const std::set<std::string>& names);
 
+  // The names of those that are running and have not yet joined.
+  std::vector<std::string> Starting() const;
+
   // The children that have ended since the last call.
   std::vector<Exit> Reap();
 

@@ -89,6 +89,8 @@ std::vector<WorkerSettings> ReadWorkers(const std::vector<Section>& entries, con
                               Quoted(name), owner->second));
     }
   }
+  // A lone entry may describe any number of joining workers, so it has no name of its own.
+  if (workers.size() == 1) return workers;
   int next = 0;
   for (WorkerSettings& worker : workers) {
     while (worker.name.empty()) {

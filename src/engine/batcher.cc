@@ -130,7 +130,8 @@ int Batcher::ChunkTokens(const Sequence& sequence, const Work& work, Seconds all
   const int rows = static_cast<int>(work.tokens);
   const int room = options_.max_step_tokens - rows;
   int count = cost_.TokensWithin(work, sequence.launched, room, allowance);
-  if (rows + count > kRowTile) count = std::max(0, count - (rows + count) % kRowTile);
+  const int past_tile = (rows + count) % kRowTile;
+  if (rows + count > kRowTile && 2 * past_tile <= count) count -= past_tile;
   if (first) count = std::max(count, rows == 0 ? kLeastChunkAlone : kLeastChunkBesideDecodes);
   return std::min({count, room, UnlaunchedTokens(sequence)});
 }

@@ -41,6 +41,7 @@ PageLease PagePool::Match(std::span<const PageKey> keys) {
     if (pages_[Raw(found->second)].leases++ == 0) {
       Unlink(Raw(found->second));
       ++in_use_;
+      changes_.push_back({key, PageState::kInUse});
     }
     lease.pages_.push_back(found->second);
   }
@@ -57,7 +58,7 @@ PageId PagePool::Allocate() {
     Unlink(oldest);
     const PageKey key = *std::exchange(pages_[oldest].key, std::nullopt);
     cached_.erase(key);
-    changes_.push_back({.key = key, .stored = false});
+    changes_.push_back({key, PageState::kEvicted});
     free_.push_back(PageId{oldest});
   }
   const PageId id = free_.back();
@@ -71,7 +72,7 @@ void PagePool::Insert(PageId id, PageKey key) {
   // If two sequences computed the same page at once, the later copy stays private.
   if (!cached_.emplace(key, id).second) return;
   pages_[Raw(id)].key = key;
-  changes_.push_back({.key = key, .stored = true});
+  changes_.push_back({key, PageState::kInUse});
 }
 
 void PagePool::Release(PageId id) {
@@ -82,6 +83,7 @@ void PagePool::Release(PageId id) {
     free_.push_back(id);
     return;
   }
+  changes_.push_back({*page.key, PageState::kCached});
   page.newer = ring_head();
   page.older = std::exchange(pages_[ring_head()].older, Raw(id));
   pages_[page.older].newer = Raw(id);

@@ -52,7 +52,7 @@ class PagePool {
   int size() const { return static_cast<int>(pages_.size()) - 1; }
   int in_use() const { return in_use_; }
 
-  // What entered and left the cache since the last call, in order.
+  // How the cache's pages have changed since the last call, in order.
   std::vector<CacheChange> TakeChanges();
 
  private:

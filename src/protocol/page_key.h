@@ -14,10 +14,13 @@ struct PageKey {
   bool operator==(const PageKey&) const = default;
 };
 
-// A page entering or leaving a worker's prefix cache.
+// Sharing a page that is in use takes no more of the pool; taking one that is only cached does.
+enum class PageState { kEvicted, kCached, kInUse };
+
+// The new state of a page in a worker's prefix cache.
 struct CacheChange {
   PageKey key;
-  bool stored = false;
+  PageState state = PageState::kEvicted;
 };
 
 }  // namespace ridge

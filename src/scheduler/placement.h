@@ -24,14 +24,22 @@ struct Demand {
   size_t page_bytes = 0;
   PrefixIndex::Holdings holdings;
 
-  int HeldPages(WorkerId worker) const {
+  PrefixIndex::Holding HeldBy(WorkerId worker) const {
     const auto held = holdings.find(worker);
-    return held == holdings.end() ? 0 : held->second;
+    return held == holdings.end() ? PrefixIndex::Holding() : held->second;
+  }
+
+  // The pages that it would add to those in use there. The last is counted even if it is held,
+  // since a prefill computes that one again.
+  int NewPages(WorkerId worker) const {
+    const PrefixIndex::Holding held = HeldBy(worker);
+    const bool holds_last = held.pages > ReusablePages(tokens);
+    return PagesFor(tokens) - std::max(0, held.in_use - holds_last);
   }
 
   // What a prefill there could skip.
   int CachedTokens(WorkerId worker) const {
-    return std::min(HeldPages(worker), ReusablePages(tokens)) * kPageTokens;
+    return std::min(HeldBy(worker).pages, ReusablePages(tokens)) * kPageTokens;
   }
 };
 

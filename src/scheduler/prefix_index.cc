@@ -6,16 +6,18 @@ namespace ridge {
 
 void PrefixIndex::Apply(WorkerId worker, std::span<const CacheChange> changes) {
   for (const CacheChange& change : changes) {
-    std::vector<WorkerId>& holders = holders_[change.key];
-    std::erase(holders, worker);
-    if (change.stored) holders.push_back(worker);
+    std::vector<Holder>& holders = holders_[change.key];
+    std::erase_if(holders, [&](const Holder& holder) { return holder.worker == worker; });
+    if (change.state != PageState::kEvicted) {
+      holders.push_back({.worker = worker, .in_use = change.state == PageState::kInUse});
+    }
     if (holders.empty()) holders_.erase(change.key);
   }
 }
 
 void PrefixIndex::Remove(WorkerId worker) {
   for (auto entry = holders_.begin(); entry != holders_.end();) {
-    std::erase(entry->second, worker);
+    std::erase_if(entry->second, [&](const Holder& holder) { return holder.worker == worker; });
     entry = entry->second.empty() ? holders_.erase(entry) : std::next(entry);
   }
 }
@@ -27,10 +29,11 @@ PrefixIndex::Holdings PrefixIndex::Match(std::span<const PageKey> keys) const {
     const auto entry = holders_.find(keys[page]);
     if (entry == holders_.end()) break;
     extended = false;
-    for (const WorkerId worker : entry->second) {
-      const auto held = page == 0 ? holdings.emplace(worker, 0).first : holdings.find(worker);
-      if (held == holdings.end() || held->second != page) continue;
-      ++held->second;
+    for (const auto& [worker, in_use] : entry->second) {
+      const auto held = page == 0 ? holdings.try_emplace(worker).first : holdings.find(worker);
+      if (held == holdings.end() || held->second.pages != page) continue;
+      ++held->second.pages;
+      held->second.in_use += in_use;
       extended = true;
     }
   }

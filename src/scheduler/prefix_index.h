@@ -13,8 +13,11 @@ namespace ridge {
 // its own cache when the job arrives.
 class PrefixIndex {
  public:
-  // For each worker that holds the first page, how many it holds without a gap.
-  using Holdings = std::unordered_map<WorkerId, int>;
+  struct Holding {
+    int pages = 0;   // From the first, without a gap.
+    int in_use = 0;  // Of those, how many its running sequences hold.
+  };
+  using Holdings = std::unordered_map<WorkerId, Holding>;
 
   void Apply(WorkerId worker, std::span<const CacheChange> changes);
   void Remove(WorkerId worker);
@@ -22,7 +25,12 @@ class PrefixIndex {
   Holdings Match(std::span<const PageKey> keys) const;
 
  private:
-  std::unordered_map<PageKey, std::vector<WorkerId>> holders_;
+  struct Holder {
+    WorkerId worker{};
+    bool in_use = false;
+  };
+
+  std::unordered_map<PageKey, std::vector<Holder>> holders_;
 };
 
 }  // namespace ridge

@@ -14,8 +14,12 @@ constexpr double kBacklogSteps = 3;
 // A flush, and the news of it going to the scheduler and on to the decode worker.
 constexpr Seconds kHandoffLatency{0.0005};
 
+// A worker that is full and runs nothing has its pages in a quarantine, which may never end.
+constexpr Seconds kQuarantineWait{3600};
+
 // Until a sequence leaves a full worker: the soonest of its replies, or else its prompts.
 Seconds WaitForRoom(const WorkerState& worker, const Demand& demand) {
+  if (worker.sequences() == 0) return kQuarantineWait;
   const Work decodes = worker.decodes();
   if (decodes.tokens == 0) return worker.PrefillBacklog() + worker.cost().LoneStep();
   return worker.cost().Predict(decodes) * demand.expected_tokens / decodes.tokens;
@@ -42,7 +46,7 @@ Quote QuotePrefill(const WorkerState& worker, const Demand& demand, std::optiona
   const Seconds added = cost.Predict(decodes + prompt) - decode_step;
   const double steps = std::max(1.0, std::ceil(added / (allowance - decode_step)));
 
-  const bool has_room = worker.HasRoom(demand.tokens, 0);
+  const bool has_room = worker.HasRoom(demand.NewPages(worker.id()), 0);
   const Seconds backlog = worker.PrefillBacklog();
   Quote quote{.worker = &worker,
               .can_start = has_room && backlog <= kBacklogSteps * allowance,
@@ -58,7 +62,9 @@ Quote QuoteDecode(const WorkerState& worker, const Demand& demand, int peers) {
   const CostModel& cost = worker.cost();
   const Work reply = Work::Decode(1, demand.tokens + demand.expected_tokens / 2);
   const Work decodes = worker.decodes();
-  const bool has_room = worker.HasRoom(demand.tokens + 1, demand.expected_tokens);
+  const int first_decode_pages = PagesFor(demand.tokens + 1) - PagesFor(demand.tokens);
+  const bool has_room =
+      worker.HasRoom(demand.NewPages(worker.id()) + first_decode_pages, demand.expected_tokens);
   Quote quote{.worker = &worker,
               .can_start = has_room,
               .wait = has_room ? Seconds::zero() : WaitForRoom(worker, demand),
@@ -75,7 +81,7 @@ std::optional<Seconds> HandoffDelay(const Quote& prefill, const Quote& decode,
                                     const Demand& demand) {
   const auto link = prefill.worker->links.find(decode.worker->id());
   if (link == prefill.worker->links.end() || link->second.error) return std::nullopt;
-  const size_t pages = PagesFor(demand.tokens) - demand.HeldPages(decode.worker->id());
+  const size_t pages = PagesFor(demand.tokens) - demand.HeldBy(decode.worker->id()).pages;
   const Seconds copy(static_cast<double>(pages * demand.page_bytes) /
                      link->second.bytes_per_second);
 

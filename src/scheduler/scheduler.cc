@@ -25,7 +25,7 @@ int NeededContext(const Request& request) {
 
 Scheduler::Scheduler(const SchedulerOptions& options)
     : options_(options),
-      started_(options.initial_workers == 0),
+      started_(options.initial_workers.empty()),
       mean_reply_tokens_(kFirstGuessReplyTokens) {}
 
 RequestId Scheduler::Submit(Request request, Time now) {
@@ -55,7 +55,7 @@ void Scheduler::End(RequestId id, std::optional<Error> error, Time now) {
 }
 
 Actions Scheduler::Dispatch(Time now) {
-  started_ = started_ || fleet_.ready_count() >= options_.initial_workers;
+  if (!started_) FinishStarting(now);
   // Strictly in order of arrival, so that a large request is not starved by small ones.
   while (started_ && !queue_.empty()) {
     const RequestId id = *queue_.begin();
@@ -77,6 +77,19 @@ Actions Scheduler::Dispatch(Time now) {
   }
   if (!attempts_.empty()) last_busy_ = now;
   return std::exchange(actions_, {});
+}
+
+// Once the initial workers are ready, what came early faces the checks that later requests do.
+void Scheduler::FinishStarting(Time now) {
+  std::set<std::string> awaited = options_.initial_workers;
+  for (const auto& [id, worker] : fleet_.workers()) {
+    if (worker.ready) awaited.erase(worker.info().name);
+  }
+  started_ = awaited.empty();
+  if (!started_) return;
+  for (const RequestId id : std::set(queue_)) {
+    if (const auto error = WhyUnservable(requests_.at(id).request)) End(id, error, now);
+  }
 }
 
 std::optional<Error> Scheduler::WhyUnservable(const Request& request) const {
@@ -127,13 +140,12 @@ void Scheduler::Start(RequestId id, const Demand& demand, const Choice& choice, 
 
   WorkerState& prefill = *fleet_.Find(choice.prefill);
   WorkerState& decode = *fleet_.Find(choice.decode);
-  const int pages = PagesFor(demand.tokens);
-  prefill.Promise(sequence, {.pages_in_use = pages,
+  prefill.Promise(sequence, {.pages_in_use = demand.NewPages(prefill.id()),
                              .sequences = 1,
                              .prefill_tokens = demand.tokens - demand.CachedTokens(prefill.id())});
   Tell(choice.prefill, command::Run{.sequence = sequence, .job = job, .hand_off = choice.split()});
   if (choice.split()) {
-    decode.Promise(sequence, {.pages_in_use = pages, .sequences = 1});
+    decode.Promise(sequence, {.pages_in_use = demand.NewPages(decode.id()), .sequences = 1});
     Tell(choice.decode, command::Receive{.sequence = sequence, .job = job, .writer = prefill.id()});
   }
   decode.Book(sequence, demand.tokens, demand.expected_tokens);

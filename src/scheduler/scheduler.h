@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <string>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -20,8 +21,8 @@ struct SchedulerOptions {
   ModelShape shape;
   PlacementSettings placement;
 
-  // Requests wait until this many workers are ready, so that the first is not given every role.
-  int initial_workers = 0;
+  // Requests wait until these workers are ready, so that the first is not given every role.
+  std::set<std::string> initial_workers;
 };
 
 // What the scheduler wants done.
@@ -88,6 +89,7 @@ class Scheduler {
     bool split() const { return prefill != decode; }
   };
 
+  void FinishStarting(Time now);
   std::optional<Error> WhyUnservable(const Request& request) const;
   Demand DemandOf(Tracked& tracked, Time now) const;
   void Start(RequestId id, const Demand& demand, const Choice& choice, Time now);

@@ -61,12 +61,12 @@ void WorkerState::Unbook(SequenceId sequence) {
   booked_growth_ -= booking.mapped().growth;
 }
 
-bool WorkerState::HasRoom(int tokens, int expected_tokens) const {
-  if (reported_.sequences + promised_.sequences >= info_.max_sequences) return false;
+bool WorkerState::HasRoom(int pages, int expected_tokens) const {
+  if (sequences() >= info_.max_sequences) return false;
   const int64_t free_tokens =
       int64_t{info_.pages - reported_.pages_in_use - promised_.pages_in_use} * kPageTokens;
   const int64_t growth = bookings_.empty() ? 0 : booked_growth_ + GrowthFor(expected_tokens);
-  return tokens + growth <= free_tokens;
+  return int64_t{pages} * kPageTokens + growth <= free_tokens;
 }
 
 Seconds WorkerState::PrefillBacklog() const {

@@ -33,8 +33,10 @@ class WorkerState {
   void Advance(SequenceId sequence);
   void Unbook(SequenceId sequence);
 
-  // Whether it could take a sequence of `tokens` now and still let its replies grow.
-  bool HasRoom(int tokens, int expected_tokens) const;
+  // Whether it could take a sequence that needs `pages` now, and still let its replies grow.
+  bool HasRoom(int pages, int expected_tokens) const;
+
+  int sequences() const { return reported_.sequences + promised_.sequences; }
 
   // One step of the replies booked here.
   Work decodes() const { return Work::Decode(std::ssize(bookings_), booked_context_); }

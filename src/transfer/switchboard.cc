@@ -55,37 +55,36 @@ Switchboard::Switchboard(ucp_context_h context, std::span<const UcxMemory> alloc
 }
 
 Switchboard::~Switchboard() {
-  while (!links_.empty()) Part(links_.begin()->first, nullptr);
-  for (Parting& parting : partings_) parting.link->Abandon();
+  while (!endpoints_.empty()) Part(endpoints_.begin()->first, nullptr);
+  for (Parting& parting : partings_) parting.endpoint->Abandon();
 
   // The pool may be freed next, so copies in flight must end first.
   for (const Time start = Now(); AnyLinkBusy() && Now() - start < kCloseTimeout;) {
     ucp_worker_progress(worker_.get());
-    for (Parting& parting : partings_) parting.link->Poll();
+    for (Parting& parting : partings_) parting.endpoint->Poll();
   }
 }
 
-void Switchboard::Connect(WorkerId peer, const std::string& card,
-                          std::function<void(LinkProbe)> done) {
+void Switchboard::Connect(WorkerId peer, const std::string& card, std::function<void(Link)> done) {
   Card decoded;
   try {
     decoded = DecodeCard(card);
   } catch (const Error& error) {
     return done({.error = error.what()});
   }
-  if (links_.contains(peer)) Part(peer, nullptr);
-  links_[peer] = std::make_unique<Link>(local_, std::move(decoded));
-  links_[peer]->Probe(std::move(done));
+  if (endpoints_.contains(peer)) Part(peer, nullptr);
+  endpoints_[peer] = std::make_unique<Endpoint>(local_, std::move(decoded));
+  endpoints_[peer]->Probe(std::move(done));
 }
 
-void Switchboard::Write(WorkerId peer, std::span<const PageCopy> pages, Link::Done done) {
-  const auto link = links_.find(peer);
-  if (link == links_.end()) return done(fmt::format("worker {} is not connected", Raw(peer)));
-  link->second->Write(pages, std::move(done));
+void Switchboard::Write(WorkerId peer, std::span<const PageCopy> pages, Endpoint::Done done) {
+  const auto endpoint = endpoints_.find(peer);
+  if (endpoint == endpoints_.end()) return done("the peer is not connected");
+  endpoint->second->Write(pages, std::move(done));
 }
 
 void Switchboard::Disconnect(WorkerId peer, std::function<void()> fenced) {
-  if (links_.contains(peer)) return Part(peer, std::move(fenced));
+  if (endpoints_.contains(peer)) return Part(peer, std::move(fenced));
 
   // A repeated call waits for the same proof as the first.
   const auto earlier =
@@ -96,18 +95,18 @@ void Switchboard::Disconnect(WorkerId peer, std::function<void()> fenced) {
 
 void Switchboard::Part(WorkerId peer, std::function<void()> fenced) {
   Parting& parting = partings_.emplace_back(
-      Parting{.peer = peer, .link = std::move(links_.extract(peer).mapped())});
-  parting.link->Fail(fmt::format("worker {} was disconnected", Raw(peer)));
+      Parting{.peer = peer, .endpoint = std::move(endpoints_.extract(peer).mapped())});
+  parting.endpoint->Fail("the peer was disconnected");
   if (fenced) parting.fences.push_back(std::move(fenced));
 }
 
 void Switchboard::Step(int wake_fd) {
   bool progressed = ucp_worker_progress(worker_.get()) != 0;
-  for (auto& [peer, link] : links_) progressed |= link->Poll();
+  for (auto& [peer, endpoint] : endpoints_) progressed |= endpoint->Poll();
   std::erase_if(partings_, [](Parting& parting) {
-    parting.link->Poll();
-    if (parting.link->busy()) return false;
-    const Process& process = parting.link->process();
+    parting.endpoint->Poll();
+    if (parting.endpoint->busy()) return false;
+    const Process& process = parting.endpoint->process();
     if (!parting.fences.empty() && process.IsVisible() && !process.HasEnded()) return false;
     for (const auto& fenced : parting.fences) fenced();
     return true;
@@ -121,8 +120,8 @@ void Switchboard::Step(int wake_fd) {
 }
 
 bool Switchboard::AnyLinkBusy() const {
-  return std::ranges::any_of(links_, [](const auto& entry) { return entry.second->busy(); }) ||
-         std::ranges::any_of(partings_, [](const Parting& p) { return p.link->busy(); });
+  return std::ranges::any_of(endpoints_, [](const auto& entry) { return entry.second->busy(); }) ||
+         std::ranges::any_of(partings_, [](const Parting& p) { return p.endpoint->busy(); });
 }
 
 void Switchboard::Sleep(int wake_fd) {

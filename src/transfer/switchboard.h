@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "transfer/link.h"
+#include "transfer/endpoint.h"
 
 namespace ridge {
 
@@ -24,8 +24,8 @@ class Switchboard {
 
   const Card& card() const { return local_.card; }
 
-  void Connect(WorkerId peer, const std::string& card, std::function<void(LinkProbe)> done);
-  void Write(WorkerId peer, std::span<const PageCopy> pages, Link::Done done);
+  void Connect(WorkerId peer, const std::string& card, std::function<void(Link)> done);
+  void Write(WorkerId peer, std::span<const PageCopy> pages, Endpoint::Done done);
   void Disconnect(WorkerId peer, std::function<void()> fenced);
 
   // Moves data and runs callbacks. With nothing to do, it sleeps until there may be something or
@@ -36,7 +36,7 @@ class Switchboard {
   // A link on its way out.
   struct Parting {
     WorkerId peer;
-    std::unique_ptr<Link> link;
+    std::unique_ptr<Endpoint> endpoint;
     std::vector<std::function<void()>> fences;
   };
 
@@ -48,7 +48,7 @@ class Switchboard {
   UcxWorker worker_;
   int worker_fd_ = -1;
   LocalEnd local_;
-  std::map<WorkerId, std::unique_ptr<Link>> links_;
+  std::map<WorkerId, std::unique_ptr<Endpoint>> endpoints_;
   std::list<Parting> partings_;
   Time last_progress_ = Now();
 };

@@ -114,7 +114,7 @@ std::string Transport::Open(const TransportPool& pool, int probe_pages) {
   return impl_->Open(pool, probe_pages);
 }
 
-void Transport::Connect(WorkerId peer, std::string card, std::function<void(LinkProbe)> done) {
+void Transport::Connect(WorkerId peer, std::string card, std::function<void(Link)> done) {
   impl_->Post([peer, card = std::move(card), done = std::move(done)](Switchboard& switchboard) {
     switchboard.Connect(peer, card, done);
   });

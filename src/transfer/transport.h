@@ -10,6 +10,7 @@
 
 #include "base/ids.h"
 #include "base/units.h"
+#include "protocol/worker_info.h"
 
 namespace ridge {
 
@@ -35,12 +36,6 @@ struct PageCopy {
   PageId to;    // In the peer's.
 };
 
-struct LinkProbe {
-  std::string transport;  // What really carries the pages, such as "cuda_ipc", "shm" or "tcp".
-  double bytes_per_second = 0;
-  std::optional<std::string> error;  // Set, and the rest unset, if the peer cannot be reached.
-};
-
 // Moves KV pages from this worker's pool into its peers' pools with UCX puts.
 //
 // Once it is open, any thread may call it and no call blocks. Each callback runs exactly once, on
@@ -62,7 +57,7 @@ class Transport {
   std::string Open(const TransportPool& pool, int probe_pages);
 
   // Connects to a peer, and measures the link with writes into the peer's probe pages.
-  void Connect(WorkerId peer, std::string card, std::function<void(LinkProbe)> done);
+  void Connect(WorkerId peer, std::string card, std::function<void(Link)> done);
 
   // Copies pages to a connected peer. `done` gets no error once they have all landed and are
   // visible to the peer's device. After an error, some may have landed or may yet land. Either

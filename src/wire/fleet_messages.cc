@@ -255,7 +255,7 @@ fleet::Report ToWire(const Report& report) {
     fleet::CacheChange& added = *out.add_cache_changes();
     added.set_key_high(change.key.high);
     added.set_key_low(change.key.low);
-    added.set_stored(change.stored);
+    added.set_state(static_cast<fleet::CacheChange::State>(change.state));
   }
   out.set_pages_in_use(report.load.pages_in_use);
   out.set_sequences(report.load.sequences);
@@ -270,7 +270,8 @@ Report FromWire(const fleet::Report& report) {
   out.events.reserve(report.events_size());
   for (const fleet::Event& event : report.events()) out.events.push_back(EventFrom(event));
   for (const fleet::CacheChange& change : report.cache_changes()) {
-    out.cache_changes.push_back({{change.key_high(), change.key_low()}, change.stored()});
+    out.cache_changes.push_back(
+        {{change.key_high(), change.key_low()}, static_cast<PageState>(change.state())});
   }
   return out;
 }

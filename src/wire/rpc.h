@@ -18,6 +18,8 @@ inline constexpr int kMaxMessageBytes = 16 << 20;
 // level.
 void QuietGrpcLog();
 
+bool IsLoopback(const std::string& address);
+
 // A direct connection to a scheduler, made on first use and never through an HTTP proxy.
 std::shared_ptr<grpc::Channel> Dial(const std::string& address);
 

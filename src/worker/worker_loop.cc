@@ -56,8 +56,7 @@ void WorkerLoop::CollectSteps() {
 
 void WorkerLoop::Handle(Command command) {
   const auto connect = [&](command::Connect& to) {
-    transport_.Connect(to.peer, std::move(to.card), [this, peer = to.peer](const LinkProbe& probe) {
-      const Link link{probe.transport, probe.bytes_per_second, probe.error};
+    transport_.Connect(to.peer, std::move(to.card), [this, peer = to.peer](const Link& link) {
       inbox_.Push([this, peer, link] { engine_.Linked({peer, link}); });
     });
   };

@@ -33,6 +33,12 @@ TEST_CASE("workers on one GPU end up with equal parts of what a stated amount le
   CHECK(free == Approx(0).margin(1e-9));
 }
 
+TEST_CASE("device auto takes a GPU that no other worker has named") {
+  const Settings settings{
+      .workers = {{{.name = "a"}, {.name = "b", .device = {Device::Kind::kCuda, 0}}}}};
+  CHECK(Name(PlanLocalWorkers(settings, {.gpus = 2})[0].settings.device) == "cuda:1");
+}
+
 TEST_CASE("CPU workers share the cores that are not spoken for") {
   const Settings settings{.workers = {{{.name = "a", .device = kCpu, .threads = 10},
                                        {.name = "b", .device = kCpu},

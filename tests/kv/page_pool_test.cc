@@ -5,7 +5,7 @@
 #include <numeric>
 #include <random>
 #include <set>
-#include <unordered_set>
+#include <unordered_map>
 
 #include "kv/key_chain.h"
 #include "kv/layout.h"
@@ -83,7 +83,7 @@ TEST_CASE("random use keeps pages apart, contents true and the reported cache ex
   PagePool pool(kPages);
   std::list<PageLease> leases;
   std::map<PageId, PageKey> contents;
-  std::unordered_set<PageKey> reported;
+  std::unordered_map<PageKey, PageState> reported;
 
   for (int round = 0; round < 2000; ++round) {
     if (!leases.empty() && random() % 2 == 0) {
@@ -92,6 +92,10 @@ TEST_CASE("random use keeps pages apart, contents true and the reported cache ex
     std::set<PageId> held;
     for (const PageLease& lease : leases) held.insert(lease.pages().begin(), lease.pages().end());
     REQUIRE(pool.in_use() == std::ssize(held));
+    for (const CacheChange& change : pool.TakeChanges()) {
+      reported[change.key] = change.state;
+      if (change.state == PageState::kEvicted) reported.erase(change.key);
+    }
 
     std::vector<TokenId> values(1 + random() % 8);
     for (TokenId& value : values) value = static_cast<TokenId>(random() % 2);
@@ -101,7 +105,10 @@ TEST_CASE("random use keeps pages apart, contents true and the reported cache ex
     size_t expected = 0;
     while (expected < keys.size() && reported.contains(keys[expected])) ++expected;
     REQUIRE(matched == expected);
-    for (size_t i = 0; i < matched; ++i) REQUIRE(contents.at(lease.pages()[i]) == keys[i]);
+    for (size_t i = 0; i < matched; ++i) {
+      REQUIRE(contents.at(lease.pages()[i]) == keys[i]);
+      REQUIRE((reported.at(keys[i]) == PageState::kInUse) == held.contains(lease.pages()[i]));
+    }
     held.insert(lease.pages().begin(), lease.pages().end());
 
     const bool fits = held.size() + keys.size() - matched <= kPages;
@@ -113,10 +120,6 @@ TEST_CASE("random use keeps pages apart, contents true and the reported cache ex
     }
     lease.Publish(std::span(keys).first(random() % (keys.size() + 1)));
     leases.push_back(std::move(lease));
-    for (const CacheChange& change : pool.TakeChanges()) {
-      REQUIRE(
-          (change.stored ? reported.insert(change.key).second : reported.erase(change.key) == 1));
-    }
   }
 }
 

@@ -21,6 +21,14 @@ Job JobOf(int prompt_tokens, int tokens_left = 200) {
   return job;
 }
 
+std::vector<CacheChange> PagesOf(const Job& job, PageState state) {
+  std::vector<PageKey> keys;
+  ExtendPageKeys(job, keys);
+  std::vector<CacheChange> changes;
+  for (const PageKey& key : keys) changes.push_back({key, state});
+  return changes;
+}
+
 class TestFleet {
  public:
   explicit TestFleet(const PlacementSettings& settings = {}) : scheduler({kLlama8b, settings}) {}
@@ -93,16 +101,33 @@ TEST_CASE("a cached prefix draws a request, but not one with another salt") {
   const WorkerId holder = fleet.Add("b", kH100);
   Job job = JobOf(8000);
   job.cache_salt = "tenant";
-  std::vector<PageKey> keys;
-  ExtendPageKeys(job, keys);
-  Report report;
-  for (const PageKey& key : keys) report.cache_changes.push_back({key, true});
-  fleet.Say(holder, report);
+  const std::vector<CacheChange> pages = PagesOf(job, PageState::kCached);
+  fleet.Say(holder, {.cache_changes = pages});
 
   const auto reports = GENERATE(0, 1, 2);
   if (reports == 1) job.cache_salt = "other";
-  if (reports == 2) fleet.Say(holder, {.cache_changes = {{keys[0], false}}});
+  if (reports == 2) fleet.Say(holder, {.cache_changes = {{pages[0].key, PageState::kEvicted}}});
   CHECK(fleet.Where(job) == (reports == 0 ? "b>b" : "a>a"));
+}
+
+TEST_CASE("a prefix that running requests hold needs no room, and one only cached does") {
+  const PageState state = GENERATE(PageState::kInUse, PageState::kCached);
+  TestFleet fleet;
+  fleet.Say(fleet.Add("a", kH100, Role::kAuto, /*pages=*/256),
+            {.cache_changes = PagesOf(JobOf(1600), state),
+             .load = {.pages_in_use = 200, .sequences = 1}});
+  for (int i = 0; i < 8; ++i) fleet.scheduler.Submit({.job = JobOf(1605, 20)}, {});
+  fleet.scheduler.Dispatch({});
+  CHECK(fleet.scheduler.running() == (state == PageState::kInUse ? 8 : 0));
+}
+
+TEST_CASE("a request does not wait on a quarantine while another worker has room") {
+  TestFleet fleet;
+  fleet.Say(
+      fleet.Add("stuck", kH100, Role::kAuto, /*pages=*/512),
+      {.cache_changes = PagesOf(JobOf(640), PageState::kCached), .load = {.pages_in_use = 470}});
+  fleet.Add("slow", kCpu);
+  CHECK(fleet.Where(JobOf(1000)) == "slow>slow");
 }
 
 TEST_CASE("a policy overrides the cost") {

@@ -27,7 +27,8 @@ class Simulation {
   Simulation(unsigned seed, Tally& tally)
       : random_(seed),
         tally_(tally),
-        scheduler_({kLlama8b, {.policy = static_cast<Policy>(seed % 3)}, /*initial_workers=*/2}) {
+        scheduler_(
+            {kLlama8b, {.policy = static_cast<Policy>(seed % 3)}, /*initial_workers=*/{"0", "1"}}) {
     Join(seed % 2 == 0 ? Role::kPrefill : Role::kAuto);
     Join(seed % 2 == 0 ? Role::kDecode : Role::kAuto);
   }
@@ -53,7 +54,7 @@ class Simulation {
     for (const auto& [id, worker] : scheduler_.fleet().workers()) {
       REQUIRE(worker.reported() == WorkerLoad());
       REQUIRE(worker.decodes().tokens == 0);
-      REQUIRE(worker.HasRoom(worker.capacity_tokens(), 0));
+      REQUIRE(worker.HasRoom(worker.info().pages, 0));
     }
   }
 

@@ -74,7 +74,7 @@ class Server {
     } else if (command == "connect") {
       std::string card;
       in >> card;
-      transport_.Connect(WorkerId{number}, FromHex(card), [=](const LinkProbe& probe) {
+      transport_.Connect(WorkerId{number}, FromHex(card), [=](const Link& probe) {
         Answer(ticket, probe.error.value_or(
                            fmt::format("{} at {:.0f}", probe.transport, probe.bytes_per_second)));
       });

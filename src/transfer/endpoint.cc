@@ -1,4 +1,4 @@
-#include "transfer/link.h"
+#include "transfer/endpoint.h"
 
 #include <algorithm>
 #include <utility>
@@ -17,7 +17,7 @@ constexpr Seconds kProbeTimeout{5};
 
 }  // namespace
 
-Link::Link(const LocalEnd& local, Card peer) : local_(local), peer_(std::move(peer)) {
+Endpoint::Endpoint(const LocalEnd& local, Card peer) : local_(local), peer_(std::move(peer)) {
   try {
     Dial();
   } catch (const Error& error) {
@@ -25,9 +25,9 @@ Link::Link(const LocalEnd& local, Card peer) : local_(local), peer_(std::move(pe
   }
 }
 
-Link::~Link() { CloseEndpoint(); }
+Endpoint::~Endpoint() { CloseEndpoint(); }
 
-void Link::Dial() {
+void Endpoint::Dial() {
   if (!local_.card.problem.empty()) return Fail(local_.card.problem);
   if (!peer_.problem.empty()) return Fail("at the peer, " + peer_.problem);
   if (peer_.pool.page_bytes != local_.card.pool.page_bytes) {
@@ -40,7 +40,7 @@ void Link::Dial() {
   if (error_) return;
 
   const auto on_error = [](void* link, ucp_ep_h /*endpoint*/, ucs_status_t status) {
-    static_cast<Link*>(link)->FailOn(status);
+    static_cast<Endpoint*>(link)->FailOn(status);
   };
   const ucp_ep_params_t params{
       .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
@@ -58,9 +58,9 @@ void Link::Dial() {
   key_.reset(key);
 }
 
-void Link::Probe(std::function<void(LinkProbe)> done) { ProbeRound(0, 0, std::move(done)); }
+void Endpoint::Probe(std::function<void(Link)> done) { ProbeRound(0, 0, std::move(done)); }
 
-void Link::ProbeRound(int round, double best_rate, std::function<void(LinkProbe)> done) {
+void Endpoint::ProbeRound(int round, double best_rate, std::function<void(Link)> done) {
   const PoolShape& own = local_.card.pool;
   const Run run{.from = own.kv_pages,
                 .to = peer_.pool.kv_pages,
@@ -81,7 +81,7 @@ void Link::ProbeRound(int round, double best_rate, std::function<void(LinkProbe)
   });
 }
 
-LinkProbe Link::FinishProbe(double rate) {
+Link Endpoint::FinishProbe(double rate) {
   // A lane shows only that a transport joins the two workers. Whether it reaches this pool, which
   // between GPUs takes peer access, shows in whether UCX could map it.
   void* mapping = nullptr;
@@ -103,7 +103,7 @@ LinkProbe Link::FinishProbe(double rate) {
   return {.transport = transport, .bytes_per_second = rate};
 }
 
-void Link::Write(std::span<const PageCopy> pages, Done done) {
+void Endpoint::Write(std::span<const PageCopy> pages, Done done) {
   std::vector<Run> runs;
   for (const PageCopy& page : pages) {
     const int from = Raw(page.from), to = Raw(page.to);
@@ -127,7 +127,7 @@ void Link::Write(std::span<const PageCopy> pages, Done done) {
   Send(merged, std::nullopt, std::move(done));
 }
 
-void Link::Send(std::span<const Run> runs, std::optional<Time> deadline, Done done) {
+void Endpoint::Send(std::span<const Run> runs, std::optional<Time> deadline, Done done) {
   Batch& batch = batches_.emplace_back(Batch{.deadline = deadline, .done = std::move(done)});
   const PoolShape& own = local_.card.pool;
   ucp_request_param_t put{
@@ -151,7 +151,7 @@ void Link::Send(std::span<const Run> runs, std::optional<Time> deadline, Done do
   if (!error_) batch.flush = Track(ucp_ep_flush_nbx(endpoint_, &flush));
 }
 
-bool Link::Poll() {
+bool Endpoint::Poll() {
   bool finished = false;
   for (auto batch = batches_.begin(); batch != batches_.end();) {
     if (!Finished(*batch)) {
@@ -172,7 +172,7 @@ bool Link::Poll() {
   return finished;
 }
 
-bool Link::Finished(Batch& batch) {
+bool Endpoint::Finished(Batch& batch) {
   while (!batch.puts.empty() && Finished(batch.puts.back())) batch.puts.pop_back();
   // Even a failed batch waits for its puts, which read the source until they end.
   if (batch.puts.empty() && (Finished(batch.flush) || error_)) return true;
@@ -186,12 +186,12 @@ bool Link::Finished(Batch& batch) {
   return false;
 }
 
-void Link::Abandon() {
+void Endpoint::Abandon() {
   Fail("the transport is closed");
   for (Batch& batch : batches_) batch.done = nullptr;
 }
 
-void Link::CloseEndpoint() {
+void Endpoint::CloseEndpoint() {
   if (!endpoint_) return;
   // Forcing it is the one way to end puts that a frozen peer will never take.
   const ucp_request_param_t params{.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
@@ -199,13 +199,13 @@ void Link::CloseEndpoint() {
   closing_ = Track(ucp_ep_close_nbx(std::exchange(endpoint_, nullptr), &params));
 }
 
-UcxRequest Link::Track(ucs_status_ptr_t result) {
+UcxRequest Endpoint::Track(ucs_status_ptr_t result) {
   if (!UCS_PTR_IS_ERR(result)) return UcxRequest(result);
   FailOn(UCS_PTR_STATUS(result));
   return nullptr;
 }
 
-bool Link::Finished(UcxRequest& request) {
+bool Endpoint::Finished(UcxRequest& request) {
   if (!request) return true;
   const ucs_status_t status = ucp_request_check_status(request.get());
   if (status == UCS_INPROGRESS) return false;
@@ -214,15 +214,15 @@ bool Link::Finished(UcxRequest& request) {
   return true;
 }
 
-void Link::Fail(std::string reason) {
+void Endpoint::Fail(std::string reason) {
   if (!error_) error_ = std::move(reason);
 }
 
-void Link::FailOn(ucs_status_t status) {
+void Endpoint::FailOn(ucs_status_t status) {
   Fail(fmt::format("the link to the peer failed: {}", ucs_status_string(status)));
 }
 
-void Link::FailIfPeerEnded() {
+void Endpoint::FailIfPeerEnded() {
   if (!error_ && peer_.process.HasEnded()) {
     Fail(fmt::format("the peer's process {} has ended", peer_.process.pid));
   }

@@ -23,17 +23,17 @@ struct LocalEnd {
 
 // The way into one peer's pool. Once it fails it stays failed: it closes its endpoint, and lets go
 // of the peer's memory as soon as UCX has. Only the transport's thread may call it.
-class Link {
+class Endpoint {
  public:
   using Done = std::function<void(std::optional<std::string> error)>;
 
   // Starts out failed if the peer cannot be reached. `local` must outlive it.
-  Link(const LocalEnd& local, Card peer);
-  Link(const Link&) = delete;
-  Link& operator=(const Link&) = delete;
-  ~Link();
+  Endpoint(const LocalEnd& local, Card peer);
+  Endpoint(const Endpoint&) = delete;
+  Endpoint& operator=(const Endpoint&) = delete;
+  ~Endpoint();
 
-  void Probe(std::function<void(LinkProbe)> done);
+  void Probe(std::function<void(Link)> done);
   void Write(std::span<const PageCopy> pages, Done done);
 
   // Keeps the first reason given. It only takes note, so UCX's callbacks may call it.
@@ -67,8 +67,8 @@ class Link {
 
   void Dial();
   void Send(std::span<const Run> runs, std::optional<Time> deadline, Done done);
-  void ProbeRound(int round, double best_rate, std::function<void(LinkProbe)> done);
-  LinkProbe FinishProbe(double rate);
+  void ProbeRound(int round, double best_rate, std::function<void(Link)> done);
+  Link FinishProbe(double rate);
   void CloseEndpoint();
 
   // Takes what a UCX call returned. Both fail the link if the operation failed.
