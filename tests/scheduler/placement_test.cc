@@ -123,10 +123,10 @@ TEST_CASE("a prefix that running requests hold needs no room, and one only cache
 
 TEST_CASE("a request does not wait on a quarantine while another worker has room") {
   TestFleet fleet;
+  fleet.Add("slow", kCpu);
   fleet.Say(
       fleet.Add("stuck", kH100, Role::kAuto, /*pages=*/512),
       {.cache_changes = PagesOf(JobOf(640), PageState::kCached), .load = {.pages_in_use = 470}});
-  fleet.Add("slow", kCpu);
   CHECK(fleet.Where(JobOf(1000)) == "slow>slow");
 }
 
