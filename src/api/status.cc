@@ -16,6 +16,7 @@ void Describe(const WorkerState& worker, const Fleet& fleet, v1::WorkerStatus& o
   out.set_ready(worker.ready);
   out.set_requests(worker.reported().sequences);
   out.set_requests_total(worker.served);
+  out.set_busy_seconds(worker.busy_time().count());
   out.set_pages(info.pages);
   out.set_pages_in_use(worker.reported().pages_in_use);
   out.set_flops_per_second(worker.cost().roofline().flops_per_second);

@@ -76,6 +76,7 @@ void Batcher::Finish(const StepResult& result) {
   const Flight flight = std::move(flights_.front());
   flights_.pop_front();
   RIDGE_ASSERT(std::ssize(result.tokens) == flight.work.sampled);
+  busy_time_ += result.device_time;
   cost_.Correct(flight.work, result.device_time, kCorrectionGain);
 
   auto next_token = result.tokens.begin();
@@ -132,6 +133,8 @@ int Batcher::ChunkTokens(const Sequence& sequence, const Work& work, Seconds all
   int count = cost_.TokensWithin(work, sequence.launched, room, allowance);
   const int past_tile = (rows + count) % kRowTile;
   if (rows + count > kRowTile && 2 * past_tile <= count) count -= past_tile;
+  // Alone, and with no transfer to overlap, a prompt is not worth cutting in two.
+  if (rows == 0 && !sequence.hand_off && UnlaunchedTokens(sequence) <= 2 * count) count *= 2;
   if (first) count = std::max(count, rows == 0 ? kLeastChunkAlone : kLeastChunkBesideDecodes);
   return std::min({count, room, UnlaunchedTokens(sequence)});
 }

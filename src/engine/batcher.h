@@ -36,6 +36,7 @@ class Batcher {
   void Finish(const StepResult& result);
 
   int prefill_tokens() const;
+  Seconds busy_time() const { return busy_time_; }
   const CostModel& cost() const { return cost_; }
 
  private:
@@ -62,6 +63,7 @@ class Batcher {
   std::vector<Event>& events_;
   std::vector<SequencePtr> running_;  // Oldest first.
   std::deque<Flight> flights_;
+  Seconds busy_time_{};
 };
 
 }  // namespace ridge

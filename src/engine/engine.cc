@@ -50,7 +50,8 @@ Report Engine::TakeReport() {
   return {.events = std::exchange(events_, {}),
           .cache_changes = pool_.TakeChanges(),
           .load = reported_load_,
-          .roofline = batcher_.cost().roofline()};
+          .roofline = batcher_.cost().roofline(),
+          .busy_time = batcher_.busy_time()};
 }
 
 // Takes a row and all the job's pages, or nothing: a sequence that waited with some of its pages

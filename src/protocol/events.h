@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/ids.h"
+#include "base/units.h"
 #include "protocol/page_key.h"
 #include "protocol/worker_info.h"
 
@@ -69,6 +70,7 @@ struct Report {
   std::vector<CacheChange> cache_changes;
   WorkerLoad load;
   Roofline roofline;
+  Seconds busy_time{};  // The device's time on all its steps so far.
 };
 
 }  // namespace ridge

@@ -13,7 +13,7 @@ constexpr double kAttentionEfficiency = 0.7;
 // enough that a handoff overlaps the next chunk and a cancel is soon heard.
 constexpr Seconds kPrefillOnlyStep{0.06};
 
-// When decoding alone nearly spends the target, prompts still get a third of the time.
+// When there is no stated target to keep, prompts get at least a third of the time.
 constexpr double kLeastSlowdown = 1.5;
 
 }  // namespace
@@ -60,7 +60,9 @@ void CostModel::Correct(const Work& work, Seconds measured, double gain) {
 
 Seconds CostModel::StepAllowance(const Work& decodes, std::optional<Seconds> tpot) const {
   if (decodes.tokens == 0) return kPrefillOnlyStep;
-  return std::max(tpot.value_or(kDefaultTpotSlack * LoneStep()), kLeastSlowdown * Predict(decodes));
+  const Seconds alone = Predict(decodes);
+  if (tpot > alone) return *tpot;
+  return std::max(tpot.value_or(kDefaultTpotSlack * LoneStep()), kLeastSlowdown * alone);
 }
 
 int CostModel::TokensWithin(const Work& work, int position, int limit, Seconds allowance) const {

@@ -26,6 +26,7 @@ int WorkerState::capacity_tokens() const { return info_.pages * kPageTokens; }
 
 void WorkerState::Update(const Report& report) {
   reported_ = report.load;
+  busy_time_ = report.busy_time;
   cost_.set_roofline(report.roofline);
 }
 

@@ -20,6 +20,7 @@ class WorkerState {
   const WorkerInfo& info() const { return info_; }
   const CostModel& cost() const { return cost_; }
   const WorkerLoad& reported() const { return reported_; }
+  Seconds busy_time() const { return busy_time_; }
   int capacity_tokens() const;
 
   void Update(const Report& report);
@@ -58,6 +59,7 @@ class WorkerState {
   WorkerInfo info_;
   CostModel cost_;
   WorkerLoad reported_;
+  Seconds busy_time_{};
   WorkerLoad promised_;
   std::unordered_map<SequenceId, WorkerLoad> promises_;
   std::unordered_map<SequenceId, Booking> bookings_;

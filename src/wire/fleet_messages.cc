@@ -261,12 +261,14 @@ fleet::Report ToWire(const Report& report) {
   out.set_sequences(report.load.sequences);
   out.set_prefill_tokens(report.load.prefill_tokens);
   Put(report.roofline, *out.mutable_roofline());
+  out.set_busy_seconds(report.busy_time.count());
   return out;
 }
 
 Report FromWire(const fleet::Report& report) {
   Report out{.load = {report.pages_in_use(), report.sequences(), report.prefill_tokens()},
-             .roofline = RooflineFrom(report.roofline())};
+             .roofline = RooflineFrom(report.roofline()),
+             .busy_time = Seconds(report.busy_seconds())};
   out.events.reserve(report.events_size());
   for (const fleet::Event& event : report.events()) out.events.push_back(EventFrom(event));
   for (const fleet::CacheChange& change : report.cache_changes()) {

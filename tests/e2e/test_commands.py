@@ -43,6 +43,9 @@ def test_status(split, build_dir):
     fields = ("name", "role", "requests", "pages_in_use")
     rows = [tuple(worker[field] for field in fields) for worker in status["workers"]]
     assert rows == [("p0", "prefill", 0, 0), ("d0", "decode", 0, 0)]
+    before = status["workers"][1]["busy_seconds"]
+    decode_ms = split.generate("Hello", max_tokens=4, ignore_eos=True).timing.decode_ms
+    assert 0 < split.workers()["d0"].busy_seconds - before <= decode_ms / 1000
     table = run_ridge(build_dir, "status", "--server", split.address).stdout
     assert "p0 -> d0: shm" in table
     assert str(status["workers"][1]["pid"]) in table

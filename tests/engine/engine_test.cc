@@ -92,6 +92,13 @@ TEST_CASE("a prompt that shares a step with a reply is cut to keep the per-token
   CHECK(step.entries[1].token_count() == rows - 1);
 }
 
+TEST_CASE("a lone prompt is cut in two only if its first part can travel meanwhile") {
+  const bool hand_off = GENERATE(false, true);
+  Engine engine = MakeEngine(1000, 8192);
+  engine.Handle(command::Run{kFirst, JobOf(5000, 5), hand_off});
+  CHECK((engine.NextStep().value().entries.at(0).token_count() < 5000) == hand_off);
+}
+
 TEST_CASE("when pages run out, the youngest reply gives up its own") {
   Engine engine = MakeEngine(2, 64);
   engine.Handle(command::Run{kFirst, JobOf(16, 10)});

@@ -34,6 +34,13 @@ TEST_CASE("measured steps pull each rate to the device's own") {
   CHECK(cost.roofline().bytes_per_second == Approx(4000e9).epsilon(0.001));
 }
 
+TEST_CASE("a stated target is kept if decoding leaves room, and prompts go on if it does not") {
+  const CostModel cost(kLlama8b, kH100);
+  const Work decodes = Work::Decode(64, 64 * 1000);  // 7.2 ms.
+  CHECK(cost.StepAllowance(decodes, Milliseconds(8)) == Milliseconds(8));
+  CHECK(cost.StepAllowance(decodes, Milliseconds(5)) == 1.5 * cost.Predict(decodes));
+}
+
 TEST_CASE("a chunk is the largest that keeps the allowance") {
   const CostModel cost(kLlama8b, kH100);
   const Work decodes = Work::Decode(32, 32 * 2000);

@@ -15,14 +15,16 @@ constexpr StepLimits kLimits = {.rows = 256, .tokens = 1024};
 
 int CountPages(const Checkpoint& checkpoint, const Kernels& kernels,
                const BackendOptions& options) {
-  const bool sized = options.memory_bytes || options.kv_pages;
-  return PoolPages(
-      {.device = sized ? "this host" : "half of this host's memory (set `memory` to use more)",
-       .free_bytes = sized ? AvailableMemoryBytes() : SpareMemoryBytes(),
-       .fixed_bytes = PackedModel::Bytes(checkpoint.weights(), kernels.lanes) +
-                      Ops::WorkspaceBytes(checkpoint.shape(), kLimits),
-       .page_bytes = KvLayout::Of(checkpoint.shape()).page_bytes()},
-      options);
+  const int pages =
+      PoolPages({.device = "this host",
+                 .free_bytes = AvailableMemoryBytes(),
+                 .fixed_bytes = PackedModel::Bytes(checkpoint.weights(), kernels.lanes) +
+                                Ops::WorkspaceBytes(checkpoint.shape(), kLimits),
+                 .page_bytes = KvLayout::Of(checkpoint.shape()).page_bytes()},
+                options);
+  // Unless told its size, a pool leaves half: the prefix cache grows until it fills the pool, and
+  // the host has other work.
+  return options.memory_bytes || options.kv_pages ? pages : CeilDiv(pages, 2);
 }
 
 class CpuBackend final : public Backend {

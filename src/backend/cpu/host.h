@@ -13,8 +13,4 @@ int UsableCores(const std::filesystem::path& root = "/");
 // What can be taken without swapping, within the limit of every enclosing cgroup.
 size_t AvailableMemoryBytes(const std::filesystem::path& root = "/");
 
-// What workers share when no `memory` is set. It is only half of what is available, because the
-// prefix cache grows until it fills the pool, and the host has other work.
-inline size_t SpareMemoryBytes() { return AvailableMemoryBytes() / 2; }
-
 }  // namespace ridge::cpu
