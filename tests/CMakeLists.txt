@@ -17,10 +17,7 @@ function(ridge_test name)
 endfunction()
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
-set(folders support model trace roofline kv text config scheduler engine transfer cluster backend
-  bench)
-foreach(folder IN LISTS folders)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+foreach(folder support model trace roofline kv text config scheduler engine transfer cluster backend
+               bench)
+  add_subdirectory(${folder})
 endforeach()

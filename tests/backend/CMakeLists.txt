@@ -9,6 +9,6 @@ ridge_test(backend LINK ridge_backend_harness hwy::hwy)
 add_executable(forward_logits forward_logits.cc)
 target_link_libraries(forward_logits PRIVATE ridge_backend_harness ridge_warnings)
 
-if(RIDGE_CUDA AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cuda/CMakeLists.txt)
+if(RIDGE_CUDA)
   add_subdirectory(cuda)
 endif()
