@@ -13,6 +13,10 @@ void Describe(const WorkerState& worker, const Fleet& fleet, v1::WorkerStatus& o
   out.set_pid(info.pid);
   out.set_device(info.device);
   out.set_description(info.description);
+  out.set_weights(std::string(Name(info.precision.weights)));
+  out.set_activations(std::string(Name(info.precision.activations)));
+  out.set_layer_parameter_bytes(info.roofline.parameter_bytes.layers);
+  out.set_head_parameter_bytes(info.roofline.parameter_bytes.head);
   out.set_ready(worker.ready);
   out.set_requests(worker.reported().sequences);
   out.set_requests_total(worker.served);

@@ -143,20 +143,14 @@ class Driver {
 
 }  // namespace
 
-Report Measure(const Plan& plan, Client& client, ServerInfo server, const Checkpoint& checkpoint,
-               const Scorer& scorer) {
+Report Measure(const Plan& plan, Client& client, const ServerInfo& server,
+               const Checkpoint& checkpoint, const Scorer& scorer) {
   const ModelShape& shape = checkpoint.shape();
   if (server.vocab != shape.vocab) {
     throw Error(ErrorCode::kInvalidArgument,
                 "the server's vocabulary has {} tokens and this model's {}; give --model a copy of "
                 "{}",
                 server.vocab, shape.vocab, Printable(server.model));
-  }
-  // A GPU holds weights as BF16, and the CPU as they are stored.
-  for (WorkerInfo& worker : server.workers) {
-    if (worker.device != "cpu") continue;
-    worker.roofline.weight_element_bytes =
-        ElementBytes(checkpoint.weights().layers[0].up.weight.type);
   }
 
   Report report{.model = server.model, .slo = plan.slo};
@@ -167,7 +161,7 @@ Report Measure(const Plan& plan, Client& client, ServerInfo server, const Checkp
     throw Error(ErrorCode::kUnavailable, "no request completed; the first error was: {}",
                 Printable(report.figures.first_error));
   }
-  report.verdict = CheckReplies(run, shape, scorer);
+  report.verdict = CheckReplies(run, shape, scorer, MarginFor(server.workers));
 
   report.devices = DeviceCeilings(server.workers, plan.peaks);
   if (!report.devices.empty()) {

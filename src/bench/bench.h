@@ -40,7 +40,7 @@ struct Plan {
 
 // `server` is the client's description, and `checkpoint` the model that it should be serving.
 // Throws if the outputs are wrong or no request completed.
-Report Measure(const Plan& plan, Client& client, ServerInfo server, const Checkpoint& checkpoint,
-               const Scorer& scorer);
+Report Measure(const Plan& plan, Client& client, const ServerInfo& server,
+               const Checkpoint& checkpoint, const Scorer& scorer);
 
 }  // namespace ridge::bench

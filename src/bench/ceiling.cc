@@ -14,12 +14,13 @@ namespace {
 struct KnownDevice {
   std::string_view description;  // How a worker's begins. Other cards of a family run slower.
   Peaks peaks;
+  double fp8_flops_per_second = 0;
 };
 
-// Measured: sustained BF16 products through cuBLAS, and a plain read of memory.
+// Measured: sustained products through cuBLAS, and a plain read of memory.
 constexpr std::array<KnownDevice, 2> kKnownDevices = {{
-    {"NVIDIA H100 80GB HBM3,", {683e12, 3231e9}},
-    {"NVIDIA H200,", {671e12, 4700e9}},
+    {"NVIDIA H100 80GB HBM3,", {683e12, 3231e9}, 1285e12},
+    {"NVIDIA H200,", {671e12, 4700e9}, 1267e12},
 }};
 
 // The work behind the tokens that arrived in a run's window.
@@ -79,13 +80,17 @@ std::vector<Roofline> DeviceCeilings(const std::vector<WorkerInfo>& workers, con
     Peaks peaks = given;
     for (const KnownDevice& known : kKnownDevices) {
       if (!worker.description.starts_with(known.description)) continue;
-      if (!peaks.flops_per_second) peaks.flops_per_second = known.peaks.flops_per_second;
+      if (!peaks.flops_per_second) {
+        peaks.flops_per_second = worker.precision.activations == NumberFormat::kFp8
+                                     ? known.fp8_flops_per_second
+                                     : known.peaks.flops_per_second;
+      }
       if (!peaks.bytes_per_second) peaks.bytes_per_second = known.peaks.bytes_per_second;
     }
     if (!peaks.flops_per_second || !peaks.bytes_per_second) return {};
     devices.push_back({.flops_per_second = *peaks.flops_per_second,
                        .bytes_per_second = *peaks.bytes_per_second,
-                       .weight_element_bytes = worker.roofline.weight_element_bytes});
+                       .parameter_bytes = worker.roofline.parameter_bytes});
   }
   return devices;
 }
@@ -109,7 +114,8 @@ Limits LimitsOf(const Run& run, const ModelShape& shape, const std::vector<Roofl
   for (const Roofline& device : devices) {
     best.flops_per_second = std::max(best.flops_per_second, device.flops_per_second);
     best.bytes_per_second = std::max(best.bytes_per_second, device.bytes_per_second);
-    best.weight_element_bytes = std::min(best.weight_element_bytes, device.weight_element_bytes);
+    best.parameter_bytes = {std::min(best.parameter_bytes.layers, device.parameter_bytes.layers),
+                            std::min(best.parameter_bytes.head, device.parameter_bytes.head)};
     all.flops_per_second += device.flops_per_second;
     all.bytes_per_second += device.bytes_per_second;
   }
@@ -140,7 +146,8 @@ Limits LimitsOf(const Run& run, const ModelShape& shape, const std::vector<Roofl
   if (run.streams) {
     steps = std::max(steps, CeilDiv<int64_t>(total.sampled, *run.streams) * std::ssize(devices));
   }
-  all.weight_element_bytes = best.weight_element_bytes * std::max<int64_t>(steps, 1);
+  const auto reads = static_cast<double>(std::max<int64_t>(steps, 1));
+  all.parameter_bytes = {reads * best.parameter_bytes.layers, reads * best.parameter_bytes.head};
   limits.window = CostModel(shape, all).Predict(total);
 
   // Nor can a stream go faster than it would with a device to itself.

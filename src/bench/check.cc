@@ -110,12 +110,19 @@ void Score(const Pick& pick, const std::vector<int>& indices, Backend& backend, 
   for (size_t row = 0; row < indices.size(); ++row) {
     const TokenId token = exchange.reply[indices[row]];
     const double shortfall = Shortfall(std::span(logits).subspan(row * vocab, vocab), token);
-    if (!(shortfall <= kMargin)) {
+    if (!(shortfall <= verdict.margin)) {
       throw Wrong(
           "token {} of the reply to a {}-token prompt is id {}, whose logit is {:.2f} standard "
           "deviations below the best, and rounding explains at most {}; if the server runs other "
           "weights than those loaded here, name them with --model",
-          indices[row] + 1, input, token, shortfall, kMargin);
+          indices[row] + 1, input, token, shortfall, verdict.margin);
+    }
+    verdict.total_shortfall += shortfall;
+    if (verdict.total_shortfall > verdict.margin + kMeanMargin * verdict.tokens) {
+      throw Wrong(
+          "the first {} tokens scored are on average {:.2f} standard deviations below the best, "
+          "and rounding explains at most {}",
+          verdict.tokens + 1, verdict.total_shortfall / (verdict.tokens + 1), kMeanMargin);
     }
     ++verdict.tokens;
     verdict.best_tokens += shortfall == 0 ? 1 : 0;
@@ -125,6 +132,13 @@ void Score(const Pick& pick, const std::vector<int>& indices, Backend& backend, 
 }
 
 }  // namespace
+
+double MarginFor(const std::vector<WorkerInfo>& workers) {
+  const auto uses_fp8 = [](const WorkerInfo& worker) {
+    return worker.precision.weights == NumberFormat::kFp8;
+  };
+  return std::ranges::any_of(workers, uses_fp8) ? kFp8Margin : kMargin;
+}
 
 void CheckCounts(const Exchange& exchange, int vocab) {
   const auto expect = [](const char* what, int64_t found, int asked) {
@@ -157,7 +171,7 @@ double Shortfall(std::span<const float> logits, TokenId token) {
   return (std::ranges::max(logits) - logits[token]) / std::sqrt(squares / count);
 }
 
-Verdict CheckReplies(const Run& run, const ModelShape& shape, const Scorer& scorer) {
+Verdict CheckReplies(const Run& run, const ModelShape& shape, const Scorer& scorer, double margin) {
   // Scoring is batched, so only arithmetic bounds it.
   const CostModel cost(shape,
                        {.flops_per_second = scorer.flops_per_second, .bytes_per_second = INFINITY});
@@ -169,7 +183,7 @@ Verdict CheckReplies(const Run& run, const ModelShape& shape, const Scorer& scor
   ProgressBar progress("Checking", 0, total, FormatTokens);
   const std::unique_ptr<Backend> backend =
       scorer.make_backend(PagesFor(std::ranges::max(picks, {}, &Pick::context).context()));
-  Verdict verdict;
+  Verdict verdict{.margin = margin};
   size_t done = 0;
   for (const Pick& pick : picks) {
     Score(pick, PickTokens(pick, random), *backend, shape.vocab, verdict);

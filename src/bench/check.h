@@ -7,6 +7,7 @@
 #include "bench/load.h"
 #include "engine/backend.h"
 #include "model/shape.h"
+#include "protocol/worker_info.h"
 
 namespace ridge::bench {
 
@@ -15,6 +16,15 @@ namespace ridge::bench {
 // 256 times, so a logit errs by about sqrt(256) * 2^-9 = 0.03 deviations. The best of a vocabulary
 // is some 4 deviations above an arbitrary token. docs/bench.md has measurements.
 inline constexpr double kMargin = 0.5;
+
+// FP8 rounds 16 times as coarsely, in fewer places. This is what a server that uses it is allowed.
+inline constexpr double kFp8Margin = 1.5;
+
+// Honest shortfalls are mostly zero, so beyond one margin they may add up to only this for each
+// token. It catches plausible but wrong replies that the wider margin would let through.
+inline constexpr double kMeanMargin = 0.25;
+
+double MarginFor(const std::vector<WorkerInfo>& workers);
 
 // Throws unless a completed exchange has the length and the usage that were asked for.
 void CheckCounts(const Exchange& exchange, int vocab);
@@ -35,10 +45,13 @@ struct Verdict {
   int tokens = 0;
   int best_tokens = 0;  // Those that were the scorer's own first choice.
   double worst_shortfall = 0;
+  double total_shortfall = 0;
+  double margin = 0;
 };
 
 // Scores a random sample of the timed replies again, and throws if a token is outside the margin.
 // At least one timed exchange has completed.
-Verdict CheckReplies(const Run& run, const ModelShape& shape, const Scorer& scorer);
+Verdict CheckReplies(const Run& run, const ModelShape& shape, const Scorer& scorer,
+                     double margin = kMargin);
 
 }  // namespace ridge::bench

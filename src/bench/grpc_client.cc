@@ -89,15 +89,21 @@ class GrpcClient final : public Client {
     }
     ServerInfo info{
         .model = status.model(), .max_context = status.max_context(), .vocab = status.vocab_size()};
+    const auto format = [](std::string_view name) {
+      return name == Name(NumberFormat::kFp8) ? NumberFormat::kFp8 : NumberFormat::kBf16;
+    };
     for (const v1::WorkerStatus& worker : status.workers()) {
       if (!worker.ready()) continue;
       info.workers.push_back({.name = worker.name(),
                               .host = worker.host(),
                               .device = worker.device(),
                               .description = worker.description(),
+                              .precision = {format(worker.weights()), format(worker.activations())},
                               .pages = worker.pages(),
                               .roofline = {.flops_per_second = worker.flops_per_second(),
-                                           .bytes_per_second = worker.bytes_per_second()}});
+                                           .bytes_per_second = worker.bytes_per_second(),
+                                           .parameter_bytes = {worker.layer_parameter_bytes(),
+                                                               worker.head_parameter_bytes()}}});
     }
     return info;
   }

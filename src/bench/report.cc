@@ -97,7 +97,7 @@ void AddRequests(std::string& text, const Report& report) {
   Add(text,
       "check     {} tokens of {} request(s): top-1 agreement {}, worst shortfall {:.3f} of {}",
       verdict.tokens, verdict.requests, Percent(Agreement(verdict)), verdict.worst_shortfall,
-      kMargin);
+      verdict.margin);
   if (!report.limits) {
     Add(text, "roofline  unknown; give one device's --peak-flops and --peak-bandwidth for shares");
     return;
@@ -219,7 +219,7 @@ std::string ToJson(const Report& report) {
                    {"tokens", report.verdict.tokens},
                    {"top1_agreement", Agreement(report.verdict)},
                    {"worst_shortfall", report.verdict.worst_shortfall},
-                   {"margin", kMargin}};
+                   {"margin", report.verdict.margin}};
   json["roofline"] = RooflineJson(report);
   json["window_seconds"] = figures.window.count();
   for (const Rate& rate : RatesOf(figures)) json["throughput"][rate.key] = rate.per_second;

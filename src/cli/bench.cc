@@ -115,7 +115,10 @@ int Bench(const BenchFlags& flags) {
   const bench::Scorer scorer{
       .make_backend =
           [&](int pages) {
-            return MakeBackend(device, checkpoint, {.threads = threads, .kv_pages = pages});
+            return MakeBackend(device, checkpoint,
+                               {.threads = threads,
+                                .kv_pages = pages,
+                                .precision = {.activations = NumberFormat::kBf16}});
           },
       .flops_per_second =
           device.kind == Device::Kind::kCpu ? threads * kCoreFlopsPerSecond : kGpuFlopsPerSecond,

@@ -77,14 +77,16 @@ void PrintFleet(const v1::StatusResponse& status) {
     width = std::max(width, worker.name().size());
   }
   const auto row = [&](const std::string& name, const auto&... cells) {
-    fmt::print("{:{}}  {:7}  {:7}  {:>8}  {:>15}  {:>8}  {:>6}  {:>7}  {}\n", name, width,
-               cells...);
+    fmt::print("{:{}}  {:7}  {:7}  {:7}  {:11}  {:>8}  {:>15}  {:>8}  {:>6}  {:>7}  {}\n", name,
+               width, cells...);
   };
   fmt::print("\n");
-  row("WORKER", "ROLE", "DEVICE", "REQUESTS", "PAGES IN USE", "TFLOP/S", "GB/S", "PID", "HOST");
+  row("WORKER", "ROLE", "DEVICE", "WEIGHTS", "ACTIVATIONS", "REQUESTS", "PAGES IN USE", "TFLOP/S",
+      "GB/S", "PID", "HOST");
   for (const v1::WorkerStatus& worker : status.workers()) {
     row(worker.name(), worker.ready() ? worker.role() : "joining", worker.device(),
-        worker.requests(), fmt::format("{}/{}", worker.pages_in_use(), worker.pages()),
+        worker.weights(), worker.activations(), worker.requests(),
+        fmt::format("{}/{}", worker.pages_in_use(), worker.pages()),
         fmt::format("{:.2f}", worker.flops_per_second() / 1e12),
         fmt::format("{:.0f}", worker.bytes_per_second() / 1e9), worker.pid(), worker.host());
   }

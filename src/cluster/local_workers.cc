@@ -25,6 +25,8 @@ std::vector<std::string> CommandLine(const LocalWorker& worker, const std::strin
   add("name", settings.name);
   add("device", Name(settings.device));
   add("role", Name(settings.role));
+  add("weights", Name(settings.precision.weights));
+  add("activations", Name(settings.precision.activations));
   add("memory-share", worker.memory_share);
   if (settings.memory_bytes) add("memory", *settings.memory_bytes, "B");
   if (settings.kv_tokens) add("kv-tokens", *settings.kv_tokens);

@@ -29,6 +29,8 @@ constexpr std::string_view kSchema[] = {
     "workers[].model_folder",
     "workers[].ucx_interface",
     "workers[].kernels",
+    "workers[].weights",
+    "workers[].activations",
     "placement",
     "placement.policy",
     "placement.objective",
@@ -37,6 +39,7 @@ constexpr std::string_view kSchema[] = {
     "placement.slo.tpot",
     "placement.max_queue",
     "placement.allow_tcp",
+    "placement.mixed_precision",
     "fleet",
     "fleet[].profile",
     "fleet[].count",
@@ -74,6 +77,9 @@ WorkerSettings ReadWorker(const Section& entry, const fs::path& base) {
       return true;
     });
   }
+  if (worker.precision == Precision{NumberFormat::kBf16, NumberFormat::kFp8}) {
+    throw entry.Fault("activations", "is fp8, but weights is bf16; FP8 products need both in FP8");
+  }
   return worker;
 }
 
@@ -110,7 +116,33 @@ PlacementSettings ReadPlacement(const Section& section) {
           section.Get("objective", Choice<Objective>(kObjectiveNames)).value_or(defaults.objective),
       .slo = {.ttft = slo.Get("ttft", ParseDuration), .tpot = slo.Get("tpot", ParseDuration)},
       .max_queue = section.Get("max_queue", Count(kMaxQueue)).value_or(defaults.max_queue),
-      .allow_tcp = section.Get("allow_tcp", ParseFlag).value_or(defaults.allow_tcp)};
+      .allow_tcp = section.Get("allow_tcp", ParseFlag).value_or(defaults.allow_tcp),
+      .mixed_precision =
+          section.Get("mixed_precision", ParseFlag).value_or(defaults.mixed_precision)};
+}
+
+// What `auto` comes to is known only when a worker joins, and is compared then. Most checkpoints
+// are not FP8, though, so FP8 weights must be asked of all workers or of none.
+void RefuseMixedPrecision(const std::vector<Section>& entries,
+                          const std::vector<WorkerSettings>& workers) {
+  using enum NumberFormat;
+  for (size_t later = 0; later < workers.size(); ++later) {
+    for (const WorkerSettings& earlier : std::span(workers).first(later)) {
+      const auto mixed = [&](std::string_view key, NumberFormat Precision::*part) {
+        return entries[later].Fault(key,
+                                    fmt::format("is {}, but {}'s is {}; make them the same, or set "
+                                                "placement.mixed_precision: true",
+                                                Name(workers[later].precision.*part), earlier.name,
+                                                Name(earlier.precision.*part)));
+      };
+      const Precision& a = earlier.precision;
+      const Precision& b = workers[later].precision;
+      if ((a.weights == kFp8) != (b.weights == kFp8)) throw mixed("weights", &Precision::weights);
+      if (a.activations != b.activations && a.activations != kAuto && b.activations != kAuto) {
+        throw mixed("activations", &Precision::activations);
+      }
+    }
+  }
 }
 
 void ReadModel(const Section& top, const fs::path& base, Settings& settings) {
@@ -163,6 +195,9 @@ Settings LoadSettings(const fs::path& file) {
   const std::vector<Section> workers = top.List("workers");
   if (top.HasList("workers")) settings.workers = ReadWorkers(workers, base);
   settings.placement = ReadPlacement(top.Map("placement"));
+  if (settings.workers && !settings.placement.mixed_precision) {
+    RefuseMixedPrecision(workers, *settings.workers);
+  }
   CheckFleet(top.List("fleet"));
   if (top.Has("fleet")) settings.warnings.push_back(top.Message("fleet", kUnused));
   return settings;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "protocol/policy.h"
+#include "protocol/precision.h"
 
 namespace ridge {
 
@@ -34,6 +35,7 @@ struct WorkerSettings {
   std::optional<std::string> model_folder;   // This host's copy of the scheduler's model.
   std::optional<std::string> ucx_interface;  // Network devices for KV, such as "mlx5_0:1".
   bool portable_kernels = false;             // `kernels: auto | portable`
+  Precision precision;                       // `weights` and `activations`
 };
 
 struct Settings {

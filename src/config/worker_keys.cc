@@ -33,6 +33,10 @@ void ReadInterface(Text text, Base /*base*/, WorkerSettings& worker) {
   worker.ucx_interface = text;
 }
 
+NumberFormat ParseFormat(Text text) {
+  return static_cast<NumberFormat>(ParseChoice(text, kNumberFormatNames));
+}
+
 constexpr WorkerKey kKeys[] = {
     {"name", "Its name in the fleet", ReadName},
     {"device", "auto, cpu or cuda:N",
@@ -59,6 +63,12 @@ constexpr WorkerKey kKeys[] = {
     {"kernels", "auto, or portable for the sm_80 kernels on any GPU",
      [](Text text, Base, WorkerSettings& worker) {
        worker.portable_kernels = ParseChoice(text, kKernels) == 1;
+     }},
+    {"weights", "auto (as the checkpoint stores them), bf16 or fp8",
+     [](Text text, Base, WorkerSettings& worker) { worker.precision.weights = ParseFormat(text); }},
+    {"activations", "auto (fp8 if the weights and the GPU allow), bf16 or fp8",
+     [](Text text, Base, WorkerSettings& worker) {
+       worker.precision.activations = ParseFormat(text);
      }},
 };
 

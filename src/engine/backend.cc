@@ -32,4 +32,29 @@ int PoolPages(const MemoryNeeds& needs, const BackendOptions& options) {
       static_cast<int>(std::min((budget - needs.fixed_bytes) / needs.page_bytes, kMaxPages)));
 }
 
+Precision ResolvePrecision(Precision asked, const Fp8Abilities& abilities) {
+  using enum NumberFormat;
+  if (asked.weights == kAuto) asked.weights = abilities.stored_as_fp8 ? kFp8 : kBf16;
+  if (asked.activations == kAuto) {
+    asked.activations = asked.weights == kFp8 && abilities.multiplies_fp8 ? kFp8 : kBf16;
+  }
+  if (asked.weights == kFp8 && !abilities.stored_as_fp8 && !abilities.quantizes_weights) {
+    throw Error(ErrorCode::kFailedPrecondition,
+                "`weights` is fp8, but {} cannot quantize a checkpoint; leave `weights` out, or "
+                "use a GPU",
+                abilities.device);
+  }
+  if (asked.activations == kFp8 && !abilities.multiplies_fp8) {
+    throw Error(ErrorCode::kFailedPrecondition,
+                "`activations` is fp8, but {} cannot multiply in FP8, which takes a Hopper GPU "
+                "with `kernels: auto`; leave `activations` out",
+                abilities.device);
+  }
+  if (asked.activations == kFp8 && asked.weights != kFp8) {
+    throw Error(ErrorCode::kFailedPrecondition,
+                "`activations` is fp8, but the weights are not; set `weights: fp8` too");
+  }
+  return asked;
+}
+
 }  // namespace ridge

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "engine/step.h"
+#include "protocol/worker_info.h"
 
 namespace ridge {
 
@@ -23,6 +24,8 @@ struct BackendOptions {
   // When given, the pool has this many pages and takes no more of the budget.
   std::optional<int> kv_pages;
 
+  Precision precision;
+
   // On Hopper, use the kernels that sm_80 and sm_89 run.
   bool portable_kernels = false;
 
@@ -35,7 +38,8 @@ struct BackendInfo {
   std::span<std::byte> pool;  // Laid out as KvLayout says. Device memory if `pool_on_gpu`.
   bool pool_on_gpu = false;
   int pages = 0;
-  size_t weight_element_bytes = 2;
+  Precision precision;
+  ParameterBytes parameter_bytes;
   int max_rows = 0;         // Row ids are below this.
   int max_step_tokens = 0;  // At least max_rows.
   int steps_in_flight = 1;  // How many steps may be launched and not yet collected.
@@ -73,5 +77,15 @@ struct MemoryNeeds {
   size_t page_bytes = 0;
 };
 int PoolPages(const MemoryNeeds& needs, const BackendOptions& options);
+
+// Replaces each kAuto: weights are as the checkpoint stores them, and activations are FP8 wherever
+// they can be. Throws, with the remedy, if the device cannot do what is asked.
+struct Fp8Abilities {
+  std::string device;
+  bool stored_as_fp8 = false;
+  bool quantizes_weights = false;
+  bool multiplies_fp8 = false;
+};
+Precision ResolvePrecision(Precision asked, const Fp8Abilities& abilities);
 
 }  // namespace ridge

@@ -47,8 +47,8 @@ Roofline MeasureRoofline(Backend& backend, const ModelShape& shape, int pages) {
   // leaves the prompt bound by arithmetic. Then fit the two rates to the two times in turn.
   const double parameters_per_second = static_cast<double>(shape.parameters()) / lone.count();
   CostModel cost(shape, {.flops_per_second = 4 * 2 * parameters_per_second,
-                         .bytes_per_second = parameters_per_second * info.weight_element_bytes,
-                         .weight_element_bytes = info.weight_element_bytes});
+                         .bytes_per_second = parameters_per_second * info.parameter_bytes.layers,
+                         .parameter_bytes = info.parameter_bytes});
   for (int round = 0; round < 16; ++round) {
     cost.Correct(prompt_work, prompt, 1);
     cost.Correct(Work::Decode(1, 1), lone, 1);

@@ -33,12 +33,13 @@ struct Weights {
 
 // A Loader turns views into its Vector and Matrix, laid out as its kernels like. A Matrix carries
 // its bias, and holds two or three projections of one input when made by LoadGated or LoadQkv.
+// LoadTable is for the embedding and the output head.
 template <typename Loader>
 auto LoadWeights(const WeightViews& views, Loader& loader) {
   using Result = Weights<typename Loader::Vector, typename Loader::Matrix>;
-  Result weights{.embedding = loader.LoadMatrix({.weight = views.embedding}),
+  Result weights{.embedding = loader.LoadTable(views.embedding),
                  .final_norm = loader.LoadVector(views.final_norm)};
-  if (views.head) weights.untied_head = loader.LoadMatrix({.weight = *views.head});
+  if (views.head) weights.untied_head = loader.LoadTable(*views.head);
   for (const LayerViews& layer : views.layers) {
     weights.layers.push_back({.attention_norm = loader.LoadVector(layer.attention_norm),
                               .qkv = loader.LoadQkv(layer.q, layer.k, layer.v),

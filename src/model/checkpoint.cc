@@ -9,7 +9,9 @@
 
 #include "base/quote.h"
 #include "base/sha256.h"
+#include "base/units.h"
 #include "model/json_object.h"
+#include "model/quantization.h"
 #include "model/safetensors.h"
 
 namespace ridge {
@@ -84,13 +86,26 @@ StoredTensors MapFolder(const fs::path& folder) {
   return tensors;
 }
 
-DType TypeOf(const StoredTensor& tensor, const std::string& name) {
+DType TypeOf(const StoredTensor& tensor, const std::string& name, bool may_be_fp8) {
+  if (tensor.dtype == "F8_E4M3" && may_be_fp8) return DType::kE4M3;
   if (tensor.dtype == "BF16") return DType::kBf16;
   if (tensor.dtype == "F16") return DType::kF16;
   if (tensor.dtype == "F32") return DType::kF32;
   throw Error(ErrorCode::kUnimplemented,
-              "{}: tensor {} has dtype {}, but only BF16, F16 and F32 are supported", tensor.file,
-              name, Quoted(tensor.dtype));
+              "{}: tensor {} has dtype {}, but only BF16, F16 and F32 are supported, and F8_E4M3 "
+              "for the projections of a model with a quantization_config",
+              tensor.file, name, Quoted(tensor.dtype));
+}
+
+// Empty if no kind of scales for `weight` has that shape.
+std::optional<Scales::Per> KindOfScales(const std::vector<int64_t>& shape,
+                                        const TensorView& weight) {
+  using Shape = std::vector<int64_t>;
+  if (shape.empty() || shape == Shape{1} || shape == Shape{1, 1}) return Scales::Per::kTensor;
+  if (shape == Shape{weight.rows} || shape == Shape{weight.rows, 1}) return Scales::Per::kRow;
+  const auto blocks = [](int64_t size) { return CeilDiv<int64_t>(size, kScaleBlock); };
+  if (shape == Shape{blocks(weight.rows), blocks(weight.columns)}) return Scales::Per::kBlock;
+  return std::nullopt;
 }
 
 bool AreIdentical(const TensorView& a, const TensorView& b) {
@@ -131,20 +146,24 @@ void AddSamples(const TensorView& tensor, Sha256& hash) {
 // The folder's tensors. Each is taken once, by the name and shape that config.json implies.
 class Checkpoint::Files {
  public:
-  explicit Files(const fs::path& folder) : folder_(folder), left_(MapFolder(folder)) {}
+  explicit Files(const fs::path& folder)
+      : folder_(folder),
+        fp8_(DeclaresFp8(JsonObject::Read(folder / "config.json"))),
+        left_(MapFolder(folder)) {}
 
   bool Has(const std::string& name) const { return left_.contains(name); }
 
-  TensorView Take(const std::string& name, const std::vector<int64_t>& shape) {
+  TensorView Take(const std::string& name, const std::vector<int64_t>& shape,
+                  bool may_be_fp8 = false) {
     if (!Has(name)) {
       throw Error(ErrorCode::kDataLoss,
                   "{}: the weights lack tensor {}, which config.json calls for{}", folder_.string(),
                   name, name == kHead ? " because tie_word_embeddings is not true" : "");
     }
     const StoredTensor& tensor = taken_.insert(left_.extract(name)).position->second;
-    const TensorView view = {.type = TypeOf(tensor, name),
-                             .rows = shape.size() == 1 ? 1 : shape.front(),
-                             .columns = shape.back(),
+    const TensorView view = {.type = TypeOf(tensor, name, may_be_fp8),
+                             .rows = shape.size() <= 1 ? 1 : shape.front(),
+                             .columns = shape.empty() ? 1 : shape.back(),
                              .data = tensor.bytes.data()};
     if (tensor.shape != shape) {
       throw Error(ErrorCode::kDataLoss,
@@ -160,13 +179,37 @@ class Checkpoint::Files {
     return view;
   }
 
+  // Despite its name, a weight_scale_inv multiplies the weights, as a weight_scale does.
+  TensorView TakeProjection(const std::string& name, const std::vector<int64_t>& shape) {
+    TensorView weight = Take(name, shape, fp8_);
+    const std::string scales = name + (Has(name + "_scale_inv") ? "_scale_inv" : "_scale");
+    if (weight.type != DType::kE4M3) {
+      if (!Has(scales)) return weight;
+      throw Error(ErrorCode::kUnimplemented,
+                  "{}: tensor {} has scales, which are supported only for F8_E4M3",
+                  folder_.string(), name);
+    }
+    const auto stored = Has(scales) ? left_.at(scales).shape : std::vector<int64_t>();
+    const std::optional<Scales::Per> kind = KindOfScales(stored, weight);
+    if (!kind) {
+      throw Error(ErrorCode::kUnimplemented,
+                  "{0}: tensor {1} has shape [{2}], but a scale must cover a whole tensor, a row "
+                  "or a {3}x{3} block of [{4}]",
+                  folder_.string(), scales, Printable(fmt::to_string(fmt::join(stored, ", "))),
+                  kScaleBlock, fmt::join(shape, ", "));
+    }
+    const TensorView values = Take(scales, stored);
+    weight.scales = {.per = *kind, .type = values.type, .data = values.data};
+    return weight;
+  }
+
   LayerViews TakeLayer(const ModelShape& shape, int index) {
     const std::string prefix = fmt::format("model.layers.{}.", index);
     const auto norm = [&](const char* name, int width) {
       return Take(prefix + name + ".weight", {width});
     };
     const auto linear = [&](const char* name, int outputs, int inputs, bool has_bias) {
-      LinearView view = {.weight = Take(prefix + name + ".weight", {outputs, inputs})};
+      LinearView view = {.weight = TakeProjection(prefix + name + ".weight", {outputs, inputs})};
       if (has_bias) view.bias = Take(prefix + name + ".bias", {outputs});
       return view;
     };
@@ -190,8 +233,11 @@ class Checkpoint::Files {
 
   // transformers skips them too, but they can mean that config.json belongs to another model.
   void WarnOfUnused() {
-    // Older checkpoints store the rotary frequencies, which follow from the config.
-    std::erase_if(left_, [](const auto& entry) { return entry.first.ends_with(".inv_freq"); });
+    // Older checkpoints store the rotary frequencies, which follow from the config. Activations are
+    // scaled as they come, and KV is not quantized.
+    for (const char* ending : {".inv_freq", ".input_scale", ".k_scale", ".v_scale", ".kv_scale"}) {
+      std::erase_if(left_, [&](const auto& entry) { return entry.first.ends_with(ending); });
+    }
     if (left_.empty()) return;
     spdlog::warn("{}: config.json has no use for {} of the tensors, such as {}", folder_.string(),
                  left_.size(), Quoted(left_.begin()->first));
@@ -199,6 +245,7 @@ class Checkpoint::Files {
 
  private:
   fs::path folder_;
+  bool fp8_;
   StoredTensors left_;
   StoredTensors taken_;
 };
@@ -214,7 +261,7 @@ Checkpoint::Checkpoint(const fs::path& folder)
       shape_.tied_embeddings && !files_->Has(kEmbedding) && files_->Has(kHead);
   weights_.embedding = files_->Take(stored_as_head ? kHead : kEmbedding, table);
   if (!shape_.tied_embeddings || files_->Has(kHead)) {
-    const TensorView head = files_->Take(kHead, table);
+    const TensorView head = files_->TakeProjection(kHead, table);
     shape_.tied_embeddings = shape_.tied_embeddings && AreIdentical(head, weights_.embedding);
     if (!shape_.tied_embeddings) weights_.head = head;
   }
@@ -244,8 +291,7 @@ std::string Checkpoint::Fingerprint() const {
     add(layer.q_norm);
     add(layer.k_norm);
     add(layer.ffn_norm);
-    for (const LinearView* linear : {&layer.q, &layer.k, &layer.v, &layer.attention_out,
-                                     &layer.gate, &layer.up, &layer.down}) {
+    for (const LinearView* linear : layer.linears()) {
       add(linear->weight);
       add(linear->bias);
     }

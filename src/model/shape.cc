@@ -7,6 +7,7 @@
 
 #include "base/quote.h"
 #include "model/json_object.h"
+#include "model/quantization.h"
 
 namespace ridge {
 namespace {
@@ -88,13 +89,7 @@ const Family& FindFamily(const JsonObject& config) {
 }
 
 void RefuseOtherArithmetic(const JsonObject& config) {
-  for (const char* key : {"quantization_config", "quantization", "compression_config"}) {
-    if (config.Has(key)) {
-      throw config.Unsupported(key,
-                               "is set, but quantized checkpoints are not supported; use the "
-                               "model's BF16, F16 or F32 release");
-    }
-  }
+  DeclaresFp8(config);  // For its refusals.
   const std::string activation = config.Text("hidden_act").value_or("silu");
   if (activation != "silu" && activation != "swish") {
     throw config.Unsupported(

@@ -36,6 +36,7 @@ struct PlacementSettings {
   Slo slo;
   int max_queue = 4096;   // Requests that may wait for a worker.
   bool allow_tcp = true;  // If false, a link that falls to TCP is an error and is never chosen.
+  bool mixed_precision = false;  // Whether workers may differ in their Precision.
 };
 
 }  // namespace ridge

@@ -1,18 +1,24 @@
 #pragma once
 
-#include <cstddef>
 #include <optional>
 #include <string>
 
 #include "protocol/policy.h"
+#include "protocol/precision.h"
 
 namespace ridge {
+
+// The memory that one parameter takes on a device.
+struct ParameterBytes {
+  double layers = 2;  // On average.
+  double head = 2;
+};
 
 // The rates that a worker reaches on its device with this model: measured, not from a datasheet.
 struct Roofline {
   double flops_per_second = 0;
   double bytes_per_second = 0;
-  size_t weight_element_bytes = 2;
+  ParameterBytes parameter_bytes;
 };
 
 // What a worker says of itself when it joins.
@@ -23,6 +29,7 @@ struct WorkerInfo {
   int pid = 0;
   std::string device;  // "cpu" or "cuda:N"
   std::string description;
+  Precision precision;
   int pages = 0;
   int max_sequences = 0;
   Roofline roofline;

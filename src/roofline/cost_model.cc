@@ -33,11 +33,11 @@ CostModel::Split CostModel::SplitByBound(const Work& work) const {
     (arithmetic > memory ? split.arithmetic_seconds : split.memory_seconds) +=
         std::max(arithmetic, memory);
   };
-  const auto add_product = [&](double parameters, int64_t rows) {
-    if (rows > 0) add(2 * parameters * rows, parameters * roofline_.weight_element_bytes);
+  const auto add_product = [&](double parameters, double bytes_each, int64_t rows) {
+    if (rows > 0) add(2 * parameters * rows, parameters * bytes_each);
   };
-  add_product(layer_parameters_, work.tokens);
-  add_product(head_parameters_, work.sampled);
+  add_product(layer_parameters_, roofline_.parameter_bytes.layers, work.tokens);
+  add_product(head_parameters_, roofline_.parameter_bytes.head, work.sampled);
   const double pair_flops = flops_per_pair_ / kAttentionEfficiency;
   add(pair_flops * work.decode_context, kv_bytes_per_token_ * work.decode_context);
   add(pair_flops * work.prefill_pairs, 0);

@@ -20,6 +20,20 @@ WorkerState& Fleet::Add(WorkerInfo info, const ModelShape& shape) {
   return worker;
 }
 
+void Fleet::CheckSamePrecision(const WorkerInfo& joining) const {
+  for (const auto& [id, worker] : workers_) {
+    for (const auto& [key, part] : {std::pair{"weights", &Precision::weights},
+                                    std::pair{"activations", &Precision::activations}}) {
+      if (joining.precision.*part == worker.info().precision.*part) continue;
+      throw Error(ErrorCode::kFailedPrecondition,
+                  "{0} has {1} {2}, but {3} has {4}; give both the same `{2}`, or set "
+                  "placement.mixed_precision: true",
+                  joining.name, Name(joining.precision.*part), key, worker.info().name,
+                  Name(worker.info().precision.*part));
+    }
+  }
+}
+
 void Fleet::Remove(WorkerId id) {
   workers_.erase(id);
   for (auto& [other, worker] : workers_) worker.links.erase(id);

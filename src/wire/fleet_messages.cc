@@ -35,14 +35,18 @@ std::optional<std::string> ErrorOf(const Message& message) {
 void Put(const Roofline& roofline, fleet::Roofline& out) {
   out.set_flops_per_second(roofline.flops_per_second);
   out.set_bytes_per_second(roofline.bytes_per_second);
-  out.set_weight_element_bytes(roofline.weight_element_bytes);
+  out.set_layer_parameter_bytes(roofline.parameter_bytes.layers);
+  out.set_head_parameter_bytes(roofline.parameter_bytes.head);
 }
 
 Roofline RooflineFrom(const fleet::Roofline& in) {
-  for (const double rate : {in.flops_per_second(), in.bytes_per_second()}) {
+  for (const double rate : {in.flops_per_second(), in.bytes_per_second(),
+                            in.layer_parameter_bytes(), in.head_parameter_bytes()}) {
     if (!std::isfinite(rate) || rate <= 0) throw Malformed("a rate that is not a positive number");
   }
-  return {in.flops_per_second(), in.bytes_per_second(), in.weight_element_bytes()};
+  return {in.flops_per_second(),
+          in.bytes_per_second(),
+          {in.layer_parameter_bytes(), in.head_parameter_bytes()}};
 }
 
 void Put(const Job& job, fleet::Job& out) {
@@ -207,6 +211,8 @@ fleet::Hello ToWire(const WorkerInfo& info, const KvIdentity& identity) {
   out.set_pid(info.pid);
   out.set_device(info.device);
   out.set_description(info.description);
+  out.set_fp8_weights(info.precision.weights == NumberFormat::kFp8);
+  out.set_fp8_activations(info.precision.activations == NumberFormat::kFp8);
   out.set_pages(info.pages);
   out.set_max_sequences(info.max_sequences);
   Put(info.roofline, *out.mutable_roofline());
@@ -226,12 +232,14 @@ WorkerInfo FromWire(const fleet::Hello& hello, const KvIdentity& expected) {
   compare("checkpoint fingerprint", hello.fingerprint(), expected.fingerprint);
   if (!fleet::Hello::Role_IsValid(hello.role())) throw Malformed("an unknown role");
   if (hello.pages() <= 0 || hello.max_sequences() <= 0) throw Malformed("an empty pool");
+  const auto format = [](bool fp8) { return fp8 ? NumberFormat::kFp8 : NumberFormat::kBf16; };
   return {.name = hello.name(),
           .role = static_cast<Role>(hello.role()),
           .host = hello.host(),
           .pid = hello.pid(),
           .device = hello.device(),
           .description = hello.description(),
+          .precision = {format(hello.fp8_weights()), format(hello.fp8_activations())},
           .pages = hello.pages(),
           .max_sequences = hello.max_sequences(),
           .roofline = RooflineFrom(hello.roofline()),

@@ -48,6 +48,7 @@ BackendOptions BackendOptionsOf(const WorkerOptions& options, int probe_pages,
       .threads = settings.threads.value_or(cpu::UsableCores()),
       .memory_bytes = settings.memory_bytes,
       .memory_share = options.memory_share,
+      .precision = settings.precision,
       .portable_kernels = settings.portable_kernels,
       .allocate_host_pool = [&](size_t bytes) { return transport.AllocateHostPool(bytes); }};
   if (settings.kv_tokens) backend.kv_pages = PagesFor(*settings.kv_tokens) + probe_pages;
@@ -99,6 +100,7 @@ void RunWorker(const WorkerOptions& options) {
                         .pid = getpid(),
                         .device = Name(device),
                         .description = loaded.description,
+                        .precision = loaded.precision,
                         .pages = pages,
                         .max_sequences = loaded.max_rows,
                         .roofline = roofline,

@@ -7,7 +7,7 @@ find_package(hwy REQUIRED)
 ridge_test(backend LINK ridge_backend_harness hwy::hwy)
 
 add_executable(forward_logits forward_logits.cc)
-target_link_libraries(forward_logits PRIVATE ridge_backend_harness ridge_warnings)
+target_link_libraries(forward_logits PRIVATE ridge_backend_harness ridge_config ridge_warnings)
 
 if(RIDGE_CUDA)
   add_subdirectory(cuda)

@@ -1,6 +1,6 @@
 // Writes a backend's logits for given tokens, so that Python can compare them with transformers'.
 //
-//   forward_logits DEVICE MODEL_FOLDER CASES_FILE LOGITS_FILE
+//   forward_logits DEVICE MODEL_FOLDER CASES_FILE LOGITS_FILE WEIGHTS ACTIVATIONS
 //
 // A case is these integers: PROMPT_LENGTH SWAPPED_PAGE, a count and that many positions in rising
 // order, a count and that many tokens. The prompt is read in chunks, and the other tokens one at a
@@ -17,6 +17,7 @@
 
 #include "backend/device.h"
 #include "base/error.h"
+#include "config/values.h"
 #include "kv/layout.h"
 
 namespace ridge {
@@ -90,17 +91,24 @@ void Run(Backend& backend, const Case& test, std::mt19937& random, std::ostream&
   Feed(backend, test, pages, test.prompt_length, static_cast<int>(test.tokens.size()), 1, out);
 }
 
+NumberFormat ParseFormat(const std::string& text) {
+  return static_cast<NumberFormat>(ParseChoice(text, kNumberFormatNames));
+}
+
 void Main(const std::vector<std::string>& args) {
-  if (args.size() != 4) {
-    throw Error(ErrorCode::kInvalidArgument,
-                "usage: forward_logits DEVICE MODEL_FOLDER CASES_FILE LOGITS_FILE");
+  if (args.size() != 6) {
+    throw Error(
+        ErrorCode::kInvalidArgument,
+        "usage: forward_logits DEVICE MODEL_FOLDER CASES_FILE LOGITS_FILE WEIGHTS ACTIVATIONS");
   }
   const std::vector<Case> cases = ReadCases(args[2]);
   int pages = 0;
   for (const Case& test : cases) pages = std::max(pages, 2 * test.pages());
-  const auto backend = MakeBackendOn(
-      args[0], Checkpoint(args[1]),
-      {.threads = static_cast<int>(std::thread::hardware_concurrency()), .kv_pages = pages});
+  const auto backend =
+      MakeBackendOn(args[0], Checkpoint(args[1]),
+                    {.threads = static_cast<int>(std::thread::hardware_concurrency()),
+                     .kv_pages = pages,
+                     .precision = {ParseFormat(args[4]), ParseFormat(args[5])}});
   FillPoolWithNans(*backend);
 
   std::ofstream out;

@@ -13,15 +13,16 @@ double Dot(const double* a, const double* b, size_t count) {
 
 }  // namespace
 
-Reference::Reference(const Checkpoint& checkpoint, int bits)
+Reference::Reference(const Checkpoint& checkpoint, int bits, bool fp8_inputs)
     : shape_(checkpoint.shape()),
       weights_(checkpoint.weights()),
       bits_(bits),
+      fp8_inputs_(fp8_inputs),
       frequencies_(RotaryFrequencies(shape_)) {}
 
 // Veltkamp's splitting keeps the leading bits, rounded to nearest.
-Reference::Values Reference::Rounded(Values values) const {
-  const double splitter = std::ldexp(1.0, 53 - bits_) + 1;
+Reference::Values Reference::RoundedTo(int bits, Values values) {
+  const double splitter = std::ldexp(1.0, 53 - bits) + 1;
   for (double& value : values) {
     const volatile double scaled = value * splitter;  // Must not be fused into the next line.
     value = scaled - (scaled - value);
@@ -39,7 +40,8 @@ const Reference::Values& Reference::Read(const TensorView& tensor) const {
   return values;
 }
 
-Reference::Values Reference::Project(const LinearView& linear, const Values& input) const {
+Reference::Values Reference::Project(const LinearView& linear, Values input) const {
+  if (fp8_inputs_ && linear.weight.type == DType::kE4M3) input = RoundedTo(4, input);
   const Values& weight = Read(linear.weight);
   Values output = linear.bias ? Read(*linear.bias) : Values(linear.weight.rows);
   for (size_t row = 0; row < output.size(); ++row) {

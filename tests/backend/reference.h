@@ -20,17 +20,19 @@ class Reference {
     Values logits;
   };
 
-  // Weights and every intermediate value are rounded to `bits` significant bits.
-  Reference(const Checkpoint& checkpoint, int bits);
+  // Weights and every intermediate value are rounded to `bits` significant bits. With `fp8_inputs`,
+  // the inputs of FP8 matrices are rounded to E4M3's four.
+  Reference(const Checkpoint& checkpoint, int bits, bool fp8_inputs = false);
 
   // Attends to `stored`, which covers `position` too, and not to keys and values of its own. So a
   // backend's rounding of KV does not hide its other errors, and positions are checked one by one.
   Result Run(TokenId token, int position, const std::vector<TokenKv>& stored) const;
 
  private:
-  Values Rounded(Values values) const;
+  static Values RoundedTo(int bits, Values values);
+  Values Rounded(const Values& values) const { return RoundedTo(bits_, values); }
   const Values& Read(const TensorView& tensor) const;
-  Values Project(const LinearView& linear, const Values& input) const;
+  Values Project(const LinearView& linear, Values input) const;
   Values Normalize(Values values, const TensorView& weight) const;
   Values Rotate(Values heads, int position) const;
   Values Attend(const Values& queries, int layer, int position,
@@ -40,6 +42,7 @@ class Reference {
   const ModelShape& shape_;
   const WeightViews& weights_;
   int bits_;
+  bool fp8_inputs_;
   std::vector<float> frequencies_;
   mutable std::map<const std::byte*, Values> widened_;
 };

@@ -58,7 +58,11 @@ std::vector<RandomCheckpoint> TestCheckpoints() {
       {{.layers = 3, .hidden = 64, .heads = 7, .kv_heads = 1, .head_dim = 64, .ffn = 64,
         .vocab = 256, .qkv_bias = true}, DType::kBf16},
       {{.layers = 2, .hidden = 64, .heads = 2, .kv_heads = 2, .head_dim = 64, .ffn = 576,
-        .vocab = 256}, DType::kBf16}};
+        .vocab = 256}, DType::kBf16},
+      {{.layers = 2, .hidden = 80, .heads = 2, .kv_heads = 1, .head_dim = 64, .ffn = 136,
+        .vocab = 256, .qkv_bias = true}, DType::kBf16, Scales::Per::kRow},
+      {{.layers = 2, .hidden = 128, .heads = 2, .kv_heads = 1, .head_dim = 128, .ffn = 256,
+        .vocab = 256, .qk_norm = true}, DType::kBf16, Scales::Per::kBlock}};
   if (TestDevice() == "cpu") {
     all.push_back({{.layers = 2, .hidden = 37, .heads = 6, .kv_heads = 3, .head_dim = 10, .ffn = 53,
                     .vocab = 101, .qkv_bias = true, .attention_out_bias = true, .ffn_bias = true},
@@ -165,7 +169,8 @@ std::vector<Reference::TokenKv> Session::StoredKv(int number) {
 
 Session::Errors Session::CompareWithReference(int stride) {
   const Reference precise(checkpoint_, 52);
-  const Reference coarse(checkpoint_, SignificantBits());
+  const Reference coarse(checkpoint_, SignificantBits(),
+                         info().precision.activations == NumberFormat::kFp8);
   Errors found;
   Errors of_rounding;
   int turn = 0;

@@ -9,7 +9,7 @@ import numpy
 import pytest
 from transformers import AutoTokenizer
 
-from support import checkpoints
+from support import checkpoints, fp8
 from support.reference import Expected, Reference
 
 SHORT = 77
@@ -37,16 +37,15 @@ class Case:
 def ridge_logits(build_dir, tmp_path):
     """Gives the logits of each case, from one load of the checkpoint."""
 
-    def run(device, folder, *cases):
+    def run(device, folder, *cases, weights="auto", activations="auto"):
         numbers = []
         for case in cases:
             numbers += [case.prompt_length, case.swapped_page]
             numbers += [len(case.positions), *case.positions, len(case.tokens), *case.tokens]
         (tmp_path / "cases").write_text(" ".join(map(str, numbers)))
         program = build_dir / "tests/bin/forward_logits"
-        subprocess.run(
-            [program, device, folder, tmp_path / "cases", tmp_path / "logits"], check=True
-        )
+        files = [tmp_path / "cases", tmp_path / "logits"]
+        subprocess.run([program, device, folder, *files, weights, activations], check=True)
         return numpy.split(numpy.fromfile(tmp_path / "logits", numpy.float32), len(cases))
 
     return run
@@ -103,6 +102,62 @@ def test_faults_exceed_the_gpu_tolerance_at_full_depth(check_shape):
 @pytest.mark.parametrize("shape", ["llama-3.2-1b", "llama-3.1-8b"])
 def test_real_shapes_on_the_gpu(check_shape, shape):
     check_shape(shape, ["cuda", "cuda-portable"], long_length=LONG)
+
+
+@pytest.fixture
+def check_fp8(ridge_logits, tmp_path):
+    """Runs a shape in a published layout, or with none, quantized at load."""
+
+    def check(shape, layout, devices, skipped=("lm_head",)):
+        source = folder = checkpoints.checkpoint(shape)
+        weights = layout and fp8.publish(source, folder := tmp_path / "fp8", layout, skipped)
+        vocab = checkpoints.SHAPES[shape].config["vocab_size"]
+        # Its steps have 34 tokens, 66, and one each.
+        case = Case(random.Random(0).choices(range(vocab), k=100 + REPLY))
+        with Reference(source, weights) as reference:
+            unquantized = None if layout else reference.logits(case.tokens, case.positions)
+            if not layout:
+                reference.quantize()
+            for device, activations in devices:
+                judged_as = device
+                if activations == "fp8":
+                    judged_as = "fp8-block" if layout and layout.endswith("block") else "fp8"
+                expected = reference.expect(case.tokens, case.positions, judged_as)
+                cases = (case, replace(case, swapped_page=1))
+                logits = ridge_logits(
+                    device, folder, *cases, weights="fp8", activations=activations
+                )
+                right, wrong = (expected.error(found) for found in logits)
+                if activations == "fp8":
+                    right = max(right, expected.rms_error(logits[0]))
+                    wrong = expected.rms_error(logits[1])
+                print(f"{device}, {activations} activations: {right:.2f} of the tolerance")
+                print(f"tolerance {expected.tolerance:.3f}; swapped pages {wrong:.2f} of it")
+                assert right <= 1 < wrong
+                if not layout and activations == "bf16":
+                    assert expected.error(unquantized) > 1
+
+    return check
+
+
+ON_THE_GPU = [("cuda", "fp8"), ("cuda-portable", "bf16")]
+
+
+@pytest.mark.parametrize("layout", ["compressed-channel", "fp8-block"])
+def test_fp8_checkpoints_on_the_cpu(check_fp8, layout):
+    check_fp8("small-llama-biased", layout, [("cpu", "bf16")], skipped=("1.self_attn.k_proj",))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("layout", ["fp8-tensor", "compressed-channel", "fp8-block"])
+def test_fp8_checkpoints_on_the_gpu(check_fp8, layout):
+    check_fp8("small-llama-biased", layout, ON_THE_GPU, skipped=("1.self_attn.k_proj", "2.mlp.d"))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("shape", ["small-llama-biased", "llama-3.2-1b"])
+def test_quantizing_at_load(check_fp8, shape):
+    check_fp8(shape, None, ON_THE_GPU)
 
 
 def test_default_model(ridge_logits, default_model):

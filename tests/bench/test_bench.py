@@ -9,8 +9,11 @@ from contextlib import contextmanager
 
 import grpc
 import pytest
+import torch
 from google.protobuf import descriptor_pb2, message_factory
+from transformers import AutoModelForCausalLM
 
+import fp8_loss
 from support.fleet import Fleet, run_ridge, split_workers
 
 TINY = ("--input", 12, "--output", 4, "--requests", 3)
@@ -116,7 +119,7 @@ def test_bad_flags(bench, flags, cause):
 
 
 @contextmanager
-def mock_server(build_dir, fleet, reply):
+def mock_server(build_dir, fleet, reply, precision="bf16"):
     """Describes itself as `fleet` does. `reply(request, response, context)` may alter a response
     that has the right counts and random tokens."""
     descriptors = descriptor_pb2.FileDescriptorSet.FromString(
@@ -127,6 +130,8 @@ def mock_server(build_dir, fleet, reply):
         messages[f"ridge.v1.Generate{x}"] for x in ("Request", "Response")
     )
     status = fleet.status()
+    for worker in status.workers:
+        worker.weights = worker.activations = precision
 
     def generate(request, context):
         response = response_type(
@@ -182,8 +187,24 @@ def test_mooncake_trace_shares_prefixes_within_a_run_only(build_dir, fleet, benc
             assert report["usage"] == {"prompt_tokens": 96, "cached_tokens": 32}
 
 
+def test_honest_fp8_tokens_pass(build_dir, fleet, bench, default_model):
+    model = AutoModelForCausalLM.from_pretrained(default_model, dtype=torch.float32)
+    fp8_loss.round_weights(model)
+    fp8_loss.round_inputs(model)
+
+    def reply(request, response, _context):
+        prompt, length = torch.tensor([request.tokens.ids]), request.max_tokens
+        tokens = model.generate(prompt, max_new_tokens=length, do_sample=False, eos_token_id=None)
+        response.token_ids[:] = tokens[0, -length:].tolist()
+
+    with mock_server(build_dir, fleet, reply, "fp8") as address:
+        load = ("--offline", "--input", 32, "--output", 4, "--requests", 3)
+        assert '"margin": 1.5' in json.dumps(report_of(bench(*load, "--json", server=address)))
+
+
 @pytest.mark.parametrize("cheat", ["nonsense", "constant", "other prompt", "last token"])
-def test_wrong_tokens_are_caught(build_dir, fleet, bench, cheat):
+@pytest.mark.parametrize("precision", ["bf16", "fp8"])
+def test_wrong_tokens_are_caught(build_dir, fleet, bench, cheat, precision):
     canned = true_reply(fleet, range(1000, 1012), 4)
 
     def reply(request, response, _context):
@@ -197,7 +218,7 @@ def test_wrong_tokens_are_caught(build_dir, fleet, bench, cheat):
 
     # Scoring stops at the first wrong token, so more requests add certainty and no time.
     requests = 4 if cheat == "last token" else 16
-    with mock_server(build_dir, fleet, reply) as address:
+    with mock_server(build_dir, fleet, reply, precision) as address:
         load = ("--offline", "--input", 12, "--output", 4, "--requests", requests)
         assert_refused(bench(*load, "--json", server=address), "standard deviations below the best")
 

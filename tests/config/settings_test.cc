@@ -21,6 +21,8 @@ workers:
     role: Decode
     kv_tokens: 4096
     threads: 3
+    weights: FP8
+    activations: bf16
     model_folder: /models/qwen
     ucx_interface: mlx5_0:1
 placement:
@@ -29,6 +31,7 @@ placement:
   slo: {ttft: 1.5s, tpot: 25ms}
   max_queue: 7
   allow_tcp: no
+  mixed_precision: true
 fleet:
   - {profile: l40s, count: 6}
 )";
@@ -64,6 +67,9 @@ TEST_CASE("every key reaches its field") {
   CHECK(d0.model_folder == "/models/qwen");
   CHECK(d0.ucx_interface == "mlx5_0:1");
   CHECK(!d0.portable_kernels);
+  CHECK(p0.precision == Precision{});
+  CHECK(d0.precision == Precision{NumberFormat::kFp8, NumberFormat::kBf16});
+  CHECK(settings.placement.mixed_precision);
   CHECK(settings.placement.policy == Policy::kSplit);
   CHECK(settings.placement.objective == Objective::kLatency);
   CHECK(settings.placement.slo.ttft->count() == Approx(1.5));
@@ -72,7 +78,7 @@ TEST_CASE("every key reaches its field") {
   CHECK(!settings.placement.allow_tcp);
   REQUIRE(settings.warnings.size() == 2);
   CHECK_THAT(settings.warnings[0], HasText("c.yaml:3: listen.http: this version"));
-  CHECK_THAT(settings.warnings[1], HasText("c.yaml:19: fleet: this version"));
+  CHECK_THAT(settings.warnings[1], HasText("c.yaml:22: fleet: this version"));
 }
 
 TEST_CASE("a file that sets nothing gives the defaults") {
@@ -139,6 +145,9 @@ TEST_CASE("a fault is named by file, line and key") {
       {"policy: split", R"((did you mean "policy", which belongs under placement?))"},
       {"placement.polcy: split", R"("policy", which belongs under placement?)"},
       {"placement:\n  ttft: 1s", R"(:2: placement.ttft: unknown key (did you mean "ttft", which)"},
+      {"workers: [{}, {weights: fp8}]", "workers[1].weights: is fp8, but w0's is auto; make"},
+      {"workers: [{activations: fp8}, {}, {activations: bf16}]", "is bf16, but w0's is fp8"},
+      {"workers: [{weights: bf16, activations: fp8}]", "activations: is fp8, but weights is bf16"},
       {"listen: {model: a/b}", "belongs at the top level"},
       {"workers: [{threads:4}]", "put a space after the colon"},
       {"placement: {policy: colocate}", R"(is not valid (did you mean "colocated"?))"},

@@ -11,6 +11,8 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModelForCausalLM
 
+from support import fp8
+
 FAMILIES = ["llama", "mistral", "qwen2", "qwen3"]
 TINY = {
     "model_type": "llama",
@@ -26,6 +28,8 @@ LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_fr
 LONG = TINY | {"head_dim": 128, "max_position_embeddings": 131072}
 ORIGINAL = {"original_max_position_embeddings": 8192}
 EMBEDDING, HEAD, NORM = "model.embed_tokens.weight", "lm_head.weight", "model.norm.weight"
+UP = "model.layers.1.mlp.up_proj.weight"
+UP_SCALE = UP + "_scale"
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
 
 
@@ -41,6 +45,12 @@ def save_model(folder, config=TINY, dtype=torch.bfloat16, **options):
         torch.nn.init.normal_(parameter)
     model.to(dtype).save_pretrained(folder, **options)
     return folder
+
+
+def compressed(weights=None, **changes):
+    groups = {"all": {"weights": {"type": "float"} | (weights or {})}}
+    settings = fp8.LAYOUTS["compressed-channel"][0] | {"config_groups": groups} | changes
+    return {"quantization_config": settings}
 
 
 def edit_tensors(folder, edit):
@@ -86,10 +96,13 @@ def assert_shape_as_in_transformers(probe, folder):
     }
 
 
+def digests(model):
+    return [hashlib.sha256(p.detach().numpy().tobytes()).hexdigest() for p in model.parameters()]
+
+
 def assert_weights_as_in_transformers(probe, folder):
     model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
-    digests = [hashlib.sha256(p.detach().numpy().tobytes()).hexdigest() for p in model.parameters()]
-    assert probe("weights", folder) == digests
+    assert probe("weights", folder) == digests(model)
     tied = model.lm_head.weight is model.model.embed_tokens.weight
     assert probe("checkpoint", folder)["shape"]["tied"] == tied
 
@@ -120,7 +133,7 @@ def test_shape(probe, tmp_path, config):
 def test_published_configs(probe, tmp_path, shared_data):
     refused = {"Gemma-3-text", "Granite-3.3-8B-Instruct", "Mistral-7B", "Qwen3-30B-A3B"}
     for file in (shared_data / "configs").glob("*.json"):
-        if file.stem in refused | {"Qwen3-32B-FP8", "gpt-oss-20b"}:
+        if file.stem in refused | {"gpt-oss-20b"}:
             assert "support" in probe.refusal("shape", file)
         else:
             write_config(tmp_path, json.loads(file.read_text()))
@@ -150,7 +163,21 @@ def test_published_configs(probe, tmp_path, shared_data):
         ({"rope_parameters": {"partial_rotary_factor": 0.5}}, "partial_rotary_factor is 0.5"),
         ({"hidden_act": "gelu"}, 'hidden_act is "gelu"'),
         ({"is_causal": False}, "is_causal"),
-        ({"quantization_config": {"quant_method": "awq"}}, "quantization_config is set"),
+        ({"quantization_config": {"quant_method": "awq"}}, 'quant_method is "awq"'),
+        ({"quantization_config": {"load_in_4bit": True}}, "quant_method is missing"),
+        ({"quantization_config": {"quant_method": "fp8", "fmt": "e5m2"}}, 'fmt is "e5m2"'),
+        (
+            {"quantization_config": {"quant_method": "fp8", "weight_block_size": [1, 32]}},
+            "weight_block_size is [1, 32]",
+        ),
+        ({"quantization": {"bits": 4}}, "quantization is set"),
+        (compressed(format="pack-quantized"), 'format is "pack-quantized"'),
+        (compressed(sparsity_config={"format": "sparse-24-bitmask"}), "sparsity_config.format"),
+        (compressed(transform_config={"config_groups": {}}), "transform_config is set"),
+        (compressed({"type": "int"}), 'weights.type is "int"'),
+        (compressed({"num_bits": 4}), "num_bits is 4"),
+        (compressed({"symmetric": False}), "symmetric is false"),
+        (compressed({"strategy": "group"}), 'strategy is "group"'),
         ({"num_key_value_heads": 3}, "does not divide"),
         ({"head_dim": 7}, "head_dim comes to 7"),
         ({"hidden_size": 2**32 + 32}, "hidden_size must be a whole number from 1 to"),
@@ -182,6 +209,45 @@ def test_every_float16_widens_exactly(probe, tmp_path):
     values = torch.arange(-(2**15), 2**15).to(torch.int16).view(torch.float16).reshape(2048, 32)
     edit_tensors(tmp_path, lambda t: t.update({HEAD: values.where(~values.isnan(), 0)}))
     assert_weights_as_in_transformers(probe, tmp_path)
+
+
+@pytest.mark.parametrize("layout", fp8.LAYOUTS)
+@pytest.mark.parametrize("skipped", [("lm_head",), ("layers.0.", "k_proj")])
+def test_fp8_weights(probe, tmp_path, layout, skipped):
+    # Blocks are cut short in both directions.
+    source = save_model(tmp_path / "bf16", TINY | {"hidden_size": 160, "intermediate_size": 300})
+    widened = fp8.publish(source, tmp_path / "fp8", layout, skipped)
+    model = AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32)
+    model.load_state_dict(widened, strict=False)
+    assert probe("weights", tmp_path / "fp8") == digests(model)
+    assert "no use for" not in str(probe.run("checkpoint", tmp_path / "fp8"))
+
+
+def test_every_fp8_value_widens_exactly(probe, tmp_path):
+    source = save_model(tmp_path / "bf16")
+    model = AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32)
+    widened = fp8.publish(source, tmp_path / "fp8", "fp8-tensor")
+    codes = torch.arange(48 * 32).to(torch.uint8).reshape(48, 32)
+    values = codes.where(codes & 0x7F != 0x7F, 0).view(torch.float8_e4m3fn)  # Less the NaNs.
+    edit_tensors(tmp_path / "fp8", lambda t: t.update({UP: values, UP_SCALE: torch.tensor(3.0)}))
+    model.load_state_dict(widened | {UP: values.float() * 3}, strict=False)
+    assert probe("weights", tmp_path / "fp8") == digests(model)
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda t: t.pop(UP_SCALE), f"lack tensor {UP_SCALE}"),
+        (lambda t: t.update({UP_SCALE: torch.ones(48, 2)}), "[48, 2], but a scale must cover"),
+        (lambda t: t.update({UP_SCALE: torch.ones(48, 1, dtype=torch.uint8)}), 'dtype "U8"'),
+        (lambda t: t.update({UP: t[UP].float()}), "has scales"),
+        (lambda t: t.update({UP: t[UP].view(torch.float8_e5m2)}), 'dtype "F8_E5M2"'),
+    ],
+)
+def test_fp8_tensors_are_refused(probe, tmp_path, edit, message):
+    fp8.publish(save_model(tmp_path / "bf16"), tmp_path / "fp8", "compressed-channel")
+    edit_tensors(tmp_path / "fp8", edit)
+    assert message in probe.refusal("checkpoint", tmp_path / "fp8")
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,12 @@ TEST_CASE("predictions are the limits that the sizes of Llama-3.1-8B give") {
         Approx((57.2e12 + 4.4e12 / 0.7) / 683e12).epsilon(0.002));
 }
 
+TEST_CASE("FP8 layers are read in half the time, and the head is not") {
+  Roofline fp8 = kH100;
+  fp8.parameter_bytes.layers = 1;
+  CHECK(CostModel(kLlama8b, fp8).LoneStep().count() == Approx(8.03e9 / 3231e9).epsilon(0.001));
+}
+
 TEST_CASE("a prompt costs the same attention in chunks as whole") {
   CHECK((Work::Prefill(0, 100) + Work::Prefill(100, 57)).prefill_pairs ==
         Work::Prefill(0, 157).prefill_pairs);

@@ -220,5 +220,18 @@ TEST_CASE("a target that no worker can reach is named") {
   CHECK_THAT(warnings[0], HasText("slo.tpot is 2.0 ms") && HasText("4.6 ms"));
 }
 
+TEST_CASE("workers of different precisions join one fleet only if that is allowed") {
+  using enum NumberFormat;
+  const auto join_both = [](Precision second, const PlacementSettings& settings) {
+    Scheduler scheduler({kLlama8b, settings});
+    scheduler.Join({.name = "a", .precision = {kFp8, kBf16}, .pages = 1, .roofline = kH20});
+    scheduler.Join({.name = "b", .precision = second, .pages = 1, .roofline = kH20});
+  };
+  CHECK_NOTHROW(join_both({kFp8, kBf16}, {}));
+  CHECK_THROWS_WITH(join_both({kBf16, kBf16}, {}), HasText("b has bf16 weights, but a has fp8"));
+  CHECK_THROWS_WITH(join_both({kFp8, kFp8}, {}), HasText("b has fp8 activations, but a has bf16"));
+  CHECK_NOTHROW(join_both({kBf16, kBf16}, {.mixed_precision = true}));
+}
+
 }  // namespace
 }  // namespace ridge

@@ -101,6 +101,10 @@ SHAPES = {
     "deep-llama": Shape(_config(
         "llama", layers=32, hidden=128, heads=2, kv_heads=1, head_dim=64, ffn=128, vocab=1024,
         rope=_llama3_rope(8.0, 256))),
+    # Every product has several blocks of FP8 scales each way, and never a multiple of four.
+    "small-llama-biased": Shape(_config(
+        "llama", layers=3, hidden=384, heads=4, kv_heads=2, head_dim=64, ffn=640, vocab=1024,
+        rope=_PLAIN_ROPE, attention_bias=True, mlp_bias=True)),
     "qwen3-0.6b": Shape(_config(
         "qwen3", layers=28, hidden=1024, heads=16, kv_heads=8, head_dim=128, ffn=3072, vocab=151936,
         rope=_PLAIN_ROPE, tie_word_embeddings=True, rms_norm_eps=1e-6,

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/bf16.h"
+#include "base/units.h"
 
 namespace ridge {
 namespace {
@@ -48,14 +49,17 @@ class TensorWriter {
       if (options_.type == DType::kF32) Append(data_, value);
     }
     constexpr const char* kTypeNames[] = {"BF16", "F16", "F32"};
-    entries_.push_back(fmt::format(R"("{}":{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})",
-                                   name, kTypeNames[static_cast<int>(options_.type)],
-                                   fmt::join(dims, ","), begin, data_.size()));
+    List(name, kTypeNames[static_cast<int>(options_.type)], dims, begin);
   }
 
   // Turns inputs of size 1 into outputs of size `gain`.
   void AddLinear(const std::string& name, int outputs, int inputs, float gain, bool bias) {
-    Add(name + ".weight", {outputs, inputs}, 0, gain / std::sqrt(static_cast<float>(inputs)));
+    const float deviation = gain / std::sqrt(static_cast<float>(inputs));
+    if (options_.fp8) {
+      AddFp8(name + ".weight", outputs, inputs, deviation);
+    } else {
+      Add(name + ".weight", {outputs, inputs}, 0, deviation);
+    }
     if (bias) Add(name + ".bias", {outputs}, 0, gain / 2);
   }
 
@@ -71,25 +75,46 @@ class TensorWriter {
   }
 
  private:
+  void List(const std::string& name, const char* type, const std::vector<int>& dims, size_t begin) {
+    entries_.push_back(fmt::format(R"("{}":{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})",
+                                   name, type, fmt::join(dims, ","), begin, data_.size()));
+  }
+
+  // Random bytes, less the NaNs, under scales that differ widely.
+  void AddFp8(const std::string& name, int outputs, int inputs, float deviation) {
+    constexpr float kDeviationOfBytes = 100;
+    const size_t begin = data_.size();
+    for (int i = 0; i < outputs * inputs; ++i) {
+      Append(data_, static_cast<uint8_t>(random_() % 0x7f + random_() % 2 * 0x80));
+    }
+    List(name, "F8_E4M3", {outputs, inputs}, begin);
+    std::vector<int> dims = {options_.fp8 == Scales::Per::kRow ? outputs : 1, 1};
+    if (options_.fp8 == Scales::Per::kBlock) {
+      dims = {CeilDiv(outputs, kScaleBlock), CeilDiv(inputs, kScaleBlock)};
+    }
+    Add(name + "_scale", dims, deviation / kDeviationOfBytes, deviation / kDeviationOfBytes / 3);
+  }
+
   const RandomCheckpoint& options_;
   std::mt19937 random_;
   std::vector<std::string> entries_;
   std::string data_;
 };
 
-std::string Config(const ModelShape& shape) {
+std::string Config(const ModelShape& shape, bool fp8) {
   const bool qwen2 = shape.qkv_bias && !shape.attention_out_bias;
   return fmt::format(
       R"({{"architectures": ["{}ForCausalLM"], "model_type": "{}", "hidden_act": "silu",
            "num_hidden_layers": {}, "hidden_size": {}, "num_attention_heads": {},
            "num_key_value_heads": {}, "head_dim": {}, "intermediate_size": {}, "vocab_size": {},
            "max_position_embeddings": {}, "rms_norm_eps": {}, "rope_theta": {},
-           "tie_word_embeddings": {}, "attention_bias": {}, "mlp_bias": {}}})",
+           "tie_word_embeddings": {}, "attention_bias": {}, "mlp_bias": {},
+           "quantization_config": {}}})",
       shape.qk_norm ? "Qwen3" : (qwen2 ? "Qwen2" : "Llama"),
       shape.qk_norm ? "qwen3" : (qwen2 ? "qwen2" : "llama"), shape.layers, shape.hidden,
       shape.heads, shape.kv_heads, shape.head_dim, shape.ffn, shape.vocab, shape.max_context,
       shape.norm_epsilon, shape.rotary.theta, shape.tied_embeddings, shape.attention_out_bias,
-      shape.ffn_bias);
+      shape.ffn_bias, fp8 ? R"({"quant_method": "fp8"})" : "null");
 }
 
 }  // namespace
@@ -124,7 +149,7 @@ void WriteCheckpoint(const RandomCheckpoint& options, const std::filesystem::pat
   if (!shape.tied_embeddings) tensors.Add("lm_head.weight", {shape.vocab, hidden}, 0, kResidual);
 
   tensors.Write(folder / "model.safetensors");
-  std::ofstream(folder / "config.json") << Config(shape);
+  std::ofstream(folder / "config.json") << Config(shape, options.fp8.has_value());
 }
 
 }  // namespace ridge

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -17,6 +18,7 @@ struct RandomCheckpoint {
   // none).
   ModelShape shape;
   DType type = DType::kBf16;
+  std::optional<Scales::Per> fp8;  // If set, the layers' projections are E4M3 with such scales.
 
   // May change a tensor, named as in the file, before it is written.
   std::function<void(const std::string& name, std::span<float> values)> edit;

@@ -6,6 +6,8 @@ network, so it is measured: transformers runs again, rounding where the backend 
 
 - The CPU backend rounds keys and values. Its float32 arithmetic is 2^16 times finer.
 - The CUDA backend may round the input and output of every product, and the residual stream.
+- With FP8 activations ("fp8", or "fp8-block" for weights with block scales), it also rounds the
+  inputs of the layers' products to E4M3. FP8 weights are no error: the reference has them too.
 
 The backend's roundings fall differently from those of that second run, so its errors are another
 draw of the same size. The tolerance is MARGIN times the largest error of the second run, over the
@@ -18,23 +20,34 @@ from dataclasses import dataclass
 import torch
 from transformers import AttentionInterface, AutoModelForCausalLM
 
+import fp8_loss
 from support.checkpoints import DEVICE
+from support.fp8 import BLOCK
 
 # Two draws of normal errors would have nearly the same largest one. The margin is for the longer
 # tail that comes from positions where two keys are in a near tie.
 MARGIN = 3
 CALIBRATION_POSITIONS = 128
 
+# A root mean square over many logits hardly varies from draw to draw.
+RMS_MARGIN = 1.5
+
 
 @dataclass(frozen=True)
 class Expected:
     logits: torch.Tensor  # [positions, vocab], on the host.
     tolerance: float  # For any one logit.
+    rms_tolerance: float = 0
 
     def error(self, logits):
         """The largest error as a share of the tolerance: at most 1 for a right answer."""
         errors = (torch.as_tensor(logits).reshape(self.logits.shape) - self.logits).abs()
         return errors.nan_to_num(torch.inf).max().item() / self.tolerance
+
+    def rms_error(self, logits):
+        """Likewise for all the logits together. It shows faults that hide in FP8's noise."""
+        errors = torch.as_tensor(logits).reshape(self.logits.shape) - self.logits
+        return _rms(errors.nan_to_num(torch.inf)) / self.rms_tolerance
 
     def greedy_error(self, tokens):
         """Likewise for the token chosen at each position.
@@ -45,6 +58,10 @@ class Expected:
         return (self.logits.amax(dim=1) - chosen).max().item() / (2 * self.tolerance)
 
 
+def _rms(values):
+    return values.square().mean().sqrt().item()
+
+
 def _rounded(values):
     return values.bfloat16().float()
 
@@ -53,7 +70,7 @@ def _attend(module, query, key, value, _mask, *, scaling, rounding, peaks, **_):
     """Causal attention over [1, heads, tokens, dim] that never holds all the scores at once."""
     if rounding:
         key, value = _rounded(key), _rounded(value)
-    if rounding == "cuda":
+    if rounding not in (None, "cpu"):
         query = _rounded(query)
     key, value = (x.repeat_interleave(module.num_key_value_groups, dim=1) for x in (key, value))
     peaks.append((query[:, :, -1:] @ key.mT * scaling).softmax(dim=-1).amax(dim=-1).mean())
@@ -69,15 +86,17 @@ AttentionInterface.register("ridge_reference", _attend)
 class Reference:
     """A checkpoint in float32, on the GPU if there is one. Leaving its `with` block frees that.
 
-    A `device` argument names the backend to be judged: cpu, cuda or cuda-portable. For a request
-    that ran on both kinds, give cuda.
+    A `device` argument names the backend to be judged: cpu, cuda, cuda-portable, fp8 or fp8-block.
+    For a request that ran on two kinds, give the later.
     """
 
-    def __init__(self, folder):
+    def __init__(self, folder, weights=None):
+        """Any `weights`, by name, replace those in the folder."""
         model = AutoModelForCausalLM.from_pretrained(
             folder, dtype="auto", attn_implementation="ridge_reference"
         )
         self._model = model.to(DEVICE).float()  # Widened on the device, where that is quick.
+        self._model.load_state_dict(weights or {}, strict=False)
         # Of the last pass: the weight that its last token gives its best key, averaged over heads.
         self.peak_attention = None
 
@@ -89,6 +108,10 @@ class Reference:
         gc.collect()
         torch.cuda.empty_cache()
 
+    def quantize(self):
+        """Rounds the weights as `weights: fp8` does."""
+        fp8_loss.round_weights(self._model)
+
     def logits(self, tokens, positions):
         """The logits that follow the tokens at `positions`. One pass."""
         return self._run(tokens, positions, rounding=None)
@@ -97,9 +120,12 @@ class Reference:
         """Those logits and their tolerance. Two passes."""
         last = range(max(0, len(tokens) - CALIBRATION_POSITIONS), len(tokens))
         calibrated = [*positions, *last]
-        rounded = self._run(tokens, calibrated, rounding=device.split("-")[0])
+        rounded = self._run(tokens, calibrated, rounding=device.removesuffix("-portable"))
         exact = self.logits(tokens, calibrated)
-        return Expected(exact[: len(positions)], MARGIN * (rounded - exact).abs().max().item())
+        errors = rounded - exact
+        return Expected(
+            exact[: len(positions)], MARGIN * errors.abs().max().item(), RMS_MARGIN * _rms(errors)
+        )
 
     def greedy_error(self, prompt, reply, device):
         """At most 1 if each token of `reply` is a greedy choice after all that precede it."""
@@ -108,7 +134,9 @@ class Reference:
 
     @torch.inference_mode()
     def _run(self, tokens, positions, rounding):
-        hooks = self._round_activations() if rounding == "cuda" else []
+        hooks = self._round_activations() if rounding not in (None, "cpu") else []
+        if rounding in ("fp8", "fp8-block"):
+            hooks += fp8_loss.round_inputs(self._model, BLOCK if rounding == "fp8-block" else None)
         peaks = []
         logits = self._model(
             torch.tensor([tokens], device=DEVICE),

@@ -27,6 +27,14 @@ int CountPages(const Checkpoint& checkpoint, const Kernels& kernels,
   return options.memory_bytes || options.kv_pages ? pages : CeilDiv(pages, 2);
 }
 
+ParameterBytes ParameterBytesOf(const WeightViews& weights) {
+  const auto bytes = [](const TensorView& tensor) {
+    return static_cast<double>(ElementBytes(PackedType(tensor)));
+  };
+  return {.layers = bytes(weights.layers[weights.layers.size() / 2].up.weight),
+          .head = bytes(weights.head.value_or(weights.embedding))};
+}
+
 class CpuBackend final : public Backend {
  public:
   CpuBackend(const Checkpoint& checkpoint, const BackendOptions& options)
@@ -35,7 +43,10 @@ class CpuBackend final : public Backend {
         info_{.description = fmt::format("CPU, {}, {} thread{}", kernels_.name, options.threads,
                                          options.threads == 1 ? "" : "s"),
               .pages = CountPages(checkpoint, kernels_, options),
-              .weight_element_bytes = ElementBytes(checkpoint.weights().layers[0].up.weight.type),
+              .precision = ResolvePrecision(
+                  options.precision,
+                  {.device = "the CPU", .stored_as_fp8 = checkpoint.weights().HasFp8()}),
+              .parameter_bytes = ParameterBytesOf(checkpoint.weights()),
               .max_rows = kLimits.rows,
               .max_step_tokens = kLimits.tokens},
         threads_(options.threads),

@@ -46,6 +46,7 @@ class Loader {
     return {values, static_cast<size_t>(view.elements())};
   }
 
+  Matrix LoadTable(const TensorView& table) { return LoadMatrix({.weight = table}); }
   Matrix LoadMatrix(const LinearView& linear) { return Stack({&linear}); }
 
   Matrix LoadQkv(const LinearView& q, const LinearView& k, const LinearView& v) {
@@ -89,7 +90,7 @@ class Loader {
   template <typename SourceOf>
   Matrix Pack(const Parts& parts, int outputs, const SourceOf& source_of) {
     const int columns = 2 * lanes_;
-    Matrix matrix{.type = parts[0]->weight.type,
+    Matrix matrix{.type = PackedType(parts[0]->weight),
                   .inputs = static_cast<int>(parts[0]->weight.columns),
                   .panels = CeilDiv(outputs, columns)};
     bool biased = false;

@@ -9,6 +9,11 @@
 
 namespace ridge::cpu {
 
+// FP8 is widened to float32, which holds a weight times its scale. Other types stay as they are.
+inline DType PackedType(const TensorView& tensor) {
+  return tensor.type == DType::kE4M3 ? DType::kF32 : tensor.type;
+}
+
 using Vector = std::span<const float>;
 
 // Owns a copy of a model's weights, with the matrices in the checkpoint's own number type and laid

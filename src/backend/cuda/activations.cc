@@ -1,19 +1,21 @@
 #include "backend/cuda/activations.h"
 
+#include <algorithm>
+
 #include "base/units.h"
 
 namespace ridge::cuda {
 
-size_t Activations::Bytes(const ModelShape& shape, StepSize largest) {
-  return Activations().Place(shape, largest);
+size_t Activations::Bytes(const ModelShape& shape, StepSize largest, Precision precision) {
+  return Activations().Place(shape, largest, precision);
 }
 
-Activations::Activations(const ModelShape& shape, StepSize largest)
-    : memory_(Bytes(shape, largest)) {
-  Place(shape, largest);
+Activations::Activations(const ModelShape& shape, StepSize largest, Precision precision)
+    : memory_(Bytes(shape, largest, precision)) {
+  Place(shape, largest, precision);
 }
 
-size_t Activations::Place(const ModelShape& shape, StepSize largest) {
+size_t Activations::Place(const ModelShape& shape, StepSize largest, Precision precision) {
   size_t end = 0;
   const auto place = [&]<typename T>(T*& array, size_t rows, size_t width) {
     if (memory_.data() != nullptr) array = reinterpret_cast<T*>(memory_.data() + end);
@@ -26,6 +28,13 @@ size_t Activations::Place(const ModelShape& shape, StepSize largest) {
   place(rotations, largest.tokens, shape.head_dim / 2);
   place(scratch.normed, largest.tokens, shape.hidden);
   place(scratch.ungated, largest.tokens, 2 * shape.ffn);
+  if (precision.activations == NumberFormat::kFp8) {
+    const int widest = std::max({shape.hidden, shape.q_width(), shape.ffn});
+    place(scratch.quantized.data, largest.tokens, widest);
+    place(scratch.quantized.scales, largest.tokens, CeilDiv(widest, kScaleBlock));
+  } else if (precision.weights == NumberFormat::kFp8) {
+    place(scratch.widened, std::max(shape.qkv_width(), 2 * shape.ffn), shape.hidden);
+  }
   place(sampled_residual, largest.samples, shape.hidden);
   place(sampled_attended, largest.samples, shape.q_width());
   place(logits, largest.samples, PadToVectors(shape.vocab));

@@ -9,9 +9,9 @@ namespace ridge::cuda {
 // Each array has a dense row for each token, or for each sample.
 class Activations {
  public:
-  static size_t Bytes(const ModelShape& shape, StepSize largest);
+  static size_t Bytes(const ModelShape& shape, StepSize largest, Precision precision);
 
-  Activations(const ModelShape& shape, StepSize largest);
+  Activations(const ModelShape& shape, StepSize largest, Precision precision);
 
   bf16* residual = nullptr;
   bf16* qkv = nullptr;
@@ -28,7 +28,7 @@ class Activations {
   Activations() = default;
 
   // Points the arrays into `memory_`, if it has been allocated, and returns the bytes they take.
-  size_t Place(const ModelShape& shape, StepSize largest);
+  size_t Place(const ModelShape& shape, StepSize largest, Precision precision);
 
   DeviceBuffer<std::byte> memory_;
 };

@@ -26,6 +26,7 @@ struct Problem {
   int tokens = 0;
   Finish finish = Finish::kStore;
   bool bias = false;
+  Encoding encoding = Encoding::kBf16;
 
   auto operator<=>(const Problem&) const = default;
 };
@@ -37,7 +38,7 @@ struct Description {
   cublasLtMatrixLayoutOpaque_t input;
   cublasLtMatrixLayoutOpaque_t output;
 
-  explicit Description(const Product& product) {
+  Description(const Product& product, Fp8Rows fp8_input) {
     const auto describe = [](cublasStatus_t status) { CheckBlas(status, "describe a product"); };
     const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
       describe(cublasLtMatmulDescSetAttribute(&operation, attribute, &value, sizeof(value)));
@@ -49,19 +50,31 @@ struct Description {
       set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
       set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, matrix.bias);
     }
+    const cudaDataType factors = matrix.encoding == Encoding::kBf16 ? CUDA_R_16BF : CUDA_R_8F_E4M3;
+    if (matrix.encoding != Encoding::kBf16) {
+      const bool blocks = matrix.encoding == Encoding::kFp8Blocks;
+      constexpr auto kByRows = CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F;
+      set(CUBLASLT_MATMUL_DESC_A_SCALE_MODE,
+          blocks ? CUBLASLT_MATMUL_MATRIX_SCALE_BLK128x128_32F : kByRows);
+      set(CUBLASLT_MATMUL_DESC_B_SCALE_MODE,
+          blocks ? CUBLASLT_MATMUL_MATRIX_SCALE_VEC128_32F : kByRows);
+      set(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, matrix.scales);
+      set(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, fp8_input.scales);
+    }
     const auto lay_out = [&](cublasLtMatrixLayout_t layout, cudaDataType type, int rows,
                              int columns) {
       describe(cublasLtMatrixLayoutInit(layout, type, rows, columns, rows));
     };
-    lay_out(&weights, CUDA_R_16BF, matrix.inputs, matrix.outputs);
-    lay_out(&input, CUDA_R_16BF, matrix.inputs, product.tokens);
+    lay_out(&weights, factors, matrix.inputs, matrix.outputs);
+    lay_out(&input, factors, matrix.inputs, product.tokens);
     lay_out(&output, product.finish == Finish::kStoreFloat ? CUDA_R_32F : CUDA_R_16BF,
             matrix.outputs, product.tokens);
   }
 };
 
-cublasLtMatmulAlgo_t ChooseAlgorithm(cublasLtHandle_t handle, const Product& product) {
-  Description description(product);
+cublasLtMatmulAlgo_t ChooseAlgorithm(cublasLtHandle_t handle, const Product& product,
+                                     Fp8Rows fp8_input) {
+  Description description(product, fp8_input);
   cublasLtMatmulPreferenceOpaque_t preference;
   const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
     CheckBlas(cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof(value)),
@@ -105,25 +118,29 @@ Blas::Blas() : state_(std::make_unique<State>()) {
 
 Blas::~Blas() = default;
 
-void Blas::Multiply(const Product& product, cudaStream_t stream) {
+void Blas::Multiply(const Product& product, cudaStream_t stream, Fp8Rows fp8_input) {
   const Problem problem{.outputs = product.weights.outputs,
                         .inputs = product.weights.inputs,
                         .tokens = RoundUpTokens(product.tokens),
                         .finish = product.finish,
-                        .bias = product.weights.bias != nullptr};
+                        .bias = product.weights.bias != nullptr,
+                        .encoding = product.weights.encoding};
   auto known = state_->algorithms.find(problem);
   if (known == state_->algorithms.end()) {
     Product standard = product;
     standard.tokens = problem.tokens;
-    known =
-        state_->algorithms.emplace(problem, ChooseAlgorithm(state_->handle.get(), standard)).first;
+    known = state_->algorithms
+                .emplace(problem, ChooseAlgorithm(state_->handle.get(), standard, fp8_input))
+                .first;
   }
-  Description description(product);
+  Description description(product, fp8_input);
+  const void* input = product.input;
+  if (problem.encoding != Encoding::kBf16) input = fp8_input.data;
   const float alpha = 1;
   const float beta = product.finish == Finish::kAdd ? 1 : 0;
   CheckBlas(
       cublasLtMatmul(state_->handle.get(), &description.operation, &alpha, product.weights.data,
-                     &description.weights, product.input, &description.input, &beta, product.output,
+                     &description.weights, input, &description.input, &beta, product.output,
                      &description.output, product.output, &description.output, &known->second,
                      state_->workspace.data(), kWorkspaceBytes, stream),
       "multiply");

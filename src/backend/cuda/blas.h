@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "backend/cuda/fp8.h"
 #include "backend/cuda/product.h"
 
 namespace ridge::cuda {
@@ -18,8 +19,9 @@ class Blas {
   Blas();
   ~Blas();
 
-  // `product` has no norm, and finishes with kStore, kStoreFloat or kAdd.
-  void Multiply(const Product& product, cudaStream_t stream);
+  // `product` has no norm, and finishes with kStore, kStoreFloat or kAdd. FP8 weights need
+  // Hopper, whole runs of scales for the tokens, and `fp8_input` in place of the product's own.
+  void Multiply(const Product& product, cudaStream_t stream, Fp8Rows fp8_input = {});
 
  private:
   struct State;

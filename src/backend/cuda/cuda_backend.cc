@@ -53,7 +53,9 @@ class CudaBackend final : public Backend {
               .pool = std::as_writable_bytes(std::span(model_.pool().data(), model_.pool().size())),
               .pool_on_gpu = true,
               .pages = options.pages,
-              .weight_element_bytes = sizeof(bf16),
+              .precision = options.precision,
+              .parameter_bytes = {.layers = model_.weights().LayerParameterBytes(),
+                                  .head = sizeof(bf16)},
               .max_rows = kLargestStep.samples,
               .max_step_tokens = kLargestStep.tokens,
               .steps_in_flight = kStepsInFlight} {
@@ -187,20 +189,28 @@ std::unique_ptr<Backend> MakeBackend(const ModelShape& shape, const WeightViews&
                                      const BackendOptions& options) {
   const Device device = OpenDevice(options.device_index, options.portable_kernels);
   Model::CheckShape(shape);
+  const std::string name = fmt::format("cuda:{} ({})", device.index, device.name);
+  // Only on Hopper does cuBLASLt take scales for rows and for blocks of this size.
+  const Precision precision =
+      ResolvePrecision(options.precision, {.device = name,
+                                           .stored_as_fp8 = weights.HasFp8(),
+                                           .quantizes_weights = true,
+                                           .multiplies_fp8 = device.hopper});
   size_t free_bytes = 0;
   size_t total_bytes = 0;
   Check(cudaMemGetInfo(&free_bytes, &total_bytes), "measure the GPU's memory");
-  const int pages = PoolPages(
-      {.device = fmt::format("cuda:{} ({})", device.index, device.name),
-       .free_bytes = free_bytes - std::min(free_bytes, kHeadroomBytes),
-       .fixed_bytes = DeviceWeights::Bytes(weights) + Activations::Bytes(shape, kLargestStep),
-       .page_bytes = KvLayout::Of(shape).page_bytes()},
-      options);
-  return std::make_unique<CudaBackend>(
-      shape, weights,
-      ModelOptions{
-          .largest_step = kLargestStep, .pages = pages, .loading_threads = options.threads},
-      device);
+  const int pages = PoolPages({.device = name,
+                               .free_bytes = free_bytes - std::min(free_bytes, kHeadroomBytes),
+                               .fixed_bytes = DeviceWeights::Bytes(weights, precision.weights) +
+                                              Activations::Bytes(shape, kLargestStep, precision),
+                               .page_bytes = KvLayout::Of(shape).page_bytes()},
+                              options);
+  return std::make_unique<CudaBackend>(shape, weights,
+                                       ModelOptions{.largest_step = kLargestStep,
+                                                    .precision = precision,
+                                                    .pages = pages,
+                                                    .loading_threads = options.threads},
+                                       device);
 }
 
 }  // namespace ridge::cuda

@@ -45,6 +45,17 @@ struct alignas(16) Vector {
   }
 };
 
+// Two of a word's four E4M3 values as BF16, exactly, but kTinyRoot squared times too small: the
+// exponent's bits are moved, and keep their bias. It needs no FP8 hardware, and is as quick.
+inline constexpr float kTinyRoot = 0x1p60F;
+__device__ inline uint32_t TinyPair(uint32_t word, int pair) {
+  uint32_t sign_extended;
+  asm("prmt.b32 %0, %1, 0, %2;"
+      : "=r"(sign_extended)
+      : "r"(word), "r"(pair == 0 ? 0x9180 : 0xb3a2));
+  return sign_extended << 4 & 0x87f087f0;
+}
+
 // Over aligned groups of `lanes`, a power of two. The whole warp calls it.
 __device__ inline float SumOverLanes(float value, int lanes) {
   for (int distance = lanes / 2; distance > 0; distance /= 2) {

@@ -73,13 +73,16 @@ class Model::Ops {
     return true;
   }
 
-  void AddAttention(const Matrix& out) { AddToResidual(out, attended_); }
+  void AddAttention(const Matrix& out) { model_.multiplier_.Run(ToResidual(out, attended_)); }
 
+  // It waits for AddGated, whose weights decide the form of its output.
   void Gate(const bf16* norm, const Matrix& gate_up) {
-    model_.multiplier_.Run(FromResidual(norm, gate_up, Finish::kGate, activations_.gated));
+    gate_ = FromResidual(norm, gate_up, Finish::kGate, activations_.gated);
   }
 
-  void AddGated(const Matrix& down) { AddToResidual(down, activations_.gated); }
+  void AddGated(const Matrix& down) {
+    model_.multiplier_.RunGated(gate_, ToResidual(down, activations_.gated));
+  }
 
   void ProjectLogits(const bf16* norm, const Matrix& head) {
     model_.multiplier_.Run(FromResidual(norm, head, Finish::kStoreFloat, activations_.logits));
@@ -98,12 +101,12 @@ class Model::Ops {
             .output = output};
   }
 
-  void AddToResidual(const Matrix& weights, const bf16* input) {
-    model_.multiplier_.Run({.weights = weights,
-                            .input = input,
-                            .tokens = rows_,
-                            .finish = Finish::kAdd,
-                            .output = residual_});
+  Product ToResidual(const Matrix& weights, const bf16* input) const {
+    return {.weights = weights,
+            .input = input,
+            .tokens = rows_,
+            .finish = Finish::kAdd,
+            .output = residual_};
   }
 
   Model& model_;
@@ -111,6 +114,7 @@ class Model::Ops {
   const Activations& activations_;
   const UploadedStep& step_;
   const TokenInput* tokens_;
+  Product gate_;
 
   // At first the step's tokens, and in the end its samples.
   int rows_;
@@ -133,8 +137,8 @@ Model::Model(const ModelShape& shape, const WeightViews& weights, const ModelOpt
              const Queue& queue)
     : shape_(shape),
       queue_(queue),
-      weights_(weights, options.loading_threads),
-      activations_(shape, options.largest_step),
+      weights_(weights, options.precision.weights, options.loading_threads),
+      activations_(shape, options.largest_step, options.precision),
       pool_(options.pages * KvLayout::Of(shape).page_stride()),
       frequencies_(ToDevice(RotaryFrequencies(shape))),
       last_sampled_(ToDevice(std::vector<TokenId>(options.largest_step.samples))),

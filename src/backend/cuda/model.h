@@ -11,6 +11,7 @@ namespace ridge::cuda {
 
 struct ModelOptions {
   StepSize largest_step;
+  Precision precision;
   int pages = 0;
   int loading_threads = 1;
 };
@@ -32,6 +33,7 @@ class Model {
         const Queue& queue);
 
   const ModelShape& shape() const { return shape_; }
+  const DeviceWeights& weights() const { return weights_; }
   const Attention& attention() const { return attention_; }
   const DeviceBuffer<bf16>& pool() const { return pool_; }
   const float* logits() const { return activations_.logits; }

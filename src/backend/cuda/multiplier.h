@@ -12,15 +12,30 @@ namespace ridge::cuda {
 struct ProductScratch {
   bf16* normed = nullptr;   // As large as the input of any product with a norm.
   bf16* ungated = nullptr;  // Twice as large as the output of any with Finish::kGate.
+
+  // FP8 weights need one of these, and which it is decides how many tokens are multiplied.
+  Fp8Rows quantized;        // For any input, its tokens padded to whole runs of scales.
+  bf16* widened = nullptr;  // For any matrix.
 };
 
 class Multiplier {
  public:
   Multiplier(Queue queue, ProductScratch scratch) : queue_(std::move(queue)), scratch_(scratch) {}
 
+  // With FP8 inputs, it writes arbitrary rows of output up to a whole run of scales.
   void Run(const Product& product);
 
+  // `gate` finishes with kGate, and its output is for `down` alone, so it may never be written.
+  void RunGated(const Product& gate, const Product& down);
+
  private:
+  bool IsSkinny(const Product& product) const;
+  bool HasFp8Input(const Product& product) const;
+
+  void RunSkinny(const Product& product);
+  void RunUnfinished(Product product);  // Stores y rather than gating or rotating it.
+  void RunFp8(Product product, bool gated);
+
   Queue queue_;
   ProductScratch scratch_;
   Blas blas_;

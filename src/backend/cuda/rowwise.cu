@@ -26,7 +26,8 @@ __global__ void Embed(const Embedding embedding) {
   const TokenInput input = embedding.tokens[blockIdx.x];
   const TokenId token = input.token >= 0 ? input.token : embedding.last_sampled[~input.token];
   const int64_t width = embedding.table.inputs;
-  CopyRow(embedding.out + blockIdx.x * width, embedding.table.data + token * width, width);
+  const auto* table = static_cast<const bf16*>(embedding.table.data);
+  CopyRow(embedding.out + blockIdx.x * width, table + token * width, width);
   for (int i = threadIdx.x; i < embedding.frequency_count; i += kThreads) {
     // The angle is rounded to float32, as it was in training; sincosf then reduces it exactly.
     float2 rotation;

@@ -226,7 +226,7 @@ TEST_CASE("products match the reference however they finish", "[product]") {
   // racecheck fails inside cuBLASLt, so give it `-c skinny`.
   SECTION("skinny") {
     for (const int tokens : {1, 7, 16, 17, 32, 33, 40}) {
-      if (tokens <= MostSkinnyTokens(queue.device)) check(tokens, tokens % 2 == 0);
+      if (tokens <= MostSkinnyTokens(queue.device, Encoding::kBf16)) check(tokens, tokens % 2 == 0);
     }
   }
   SECTION("cuBLASLt") {

@@ -28,6 +28,15 @@ TEST_CASE("a backend that cannot start names the cause", "[refusal]") {
     options.memory_bytes = kMiB;
     CHECK_THROWS_WITH(start(), HasText("the model is too large for cuda:0"));
   }
+  SECTION("FP8 activations without FP8 weights") {
+    options.precision.activations = NumberFormat::kFp8;
+    CHECK_THROWS_WITH(start(), HasText("`activations` is fp8, but"));
+  }
+  SECTION("FP8 activations with the portable kernels") {
+    options.precision = {NumberFormat::kFp8, NumberFormat::kFp8};
+    options.portable_kernels = true;
+    CHECK_THROWS_WITH(start(), HasText("takes a Hopper GPU with `kernels: auto`"));
+  }
   SECTION("rows that are not whole vectors") {
     shape.ffn = 60;
     CHECK_THROWS_WITH(start(), HasText("intermediate_size is 60"));

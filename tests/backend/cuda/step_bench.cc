@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <optional>
 #include <random>
+#include <regex>
 #include <string>
 #include <thread>
 
@@ -19,9 +20,11 @@
 namespace ridge::cuda {
 namespace {
 
-constexpr const char* kUsage = R"(usage: step_bench MODEL default|portable GB/S TFLOP/S CASE...
+constexpr const char* kUsage = R"(usage: step_bench MODEL MODE GB/S TFLOP/S CASE...
   MODEL          a checkpoint's folder, or a config.json to fill with random weights
-  GB/S, TFLOP/S  the device's ceilings; an H100's are 3231 and 683
+  MODE           default, or any of these, joined by commas: portable, fp8 (weights), blocks (random
+                 weights in FP8 with block scales), bf16 (activations)
+  GB/S, TFLOP/S  the device's ceilings; an H100's are 3231 and 683, or 1285 with FP8 activations
   CASE           ROWSxCONTEXT+CHUNK[,TEMPERATURE,TOP_K,TOP_P]: each step decodes ROWS sequences of
                  CONTEXT tokens and reads a prompt of CHUNK, as in 1x128+0, 0x0+4096 or 64x700+192
 )";
@@ -29,6 +32,7 @@ constexpr const char* kUsage = R"(usage: step_bench MODEL default|portable GB/S 
 // Two routes to the same logits differ by a few roundings in each layer, which add up to some
 // hundredths of their size. Unrelated logits differ by 1.4.
 constexpr double kLargestDifference = 0.2;
+constexpr double kLargestFp8Difference = 0.7;  // Its roundings are 16 times as coarse.
 
 constexpr int kWarmUpSteps = 3;
 constexpr int kMostSteps = 40;
@@ -46,10 +50,11 @@ struct Ceilings {
   double flops_per_second = 0;
 };
 
-Seconds Roofline(const ModelShape& shape, const Case& work, const Ceilings& ceilings) {
+Seconds Roofline(const ModelShape& shape, const ParameterBytes& each, const Case& work,
+                 const Ceilings& ceilings) {
   const double layer_parameters = static_cast<double>(shape.layers) * shape.layer_parameters();
   const double old_tokens = static_cast<double>(work.rows) * work.context;
-  const double bytes = 2 * (layer_parameters + shape.head_parameters()) +
+  const double bytes = each.layers * layer_parameters + each.head * shape.head_parameters() +
                        old_tokens * KvLayout::Of(shape).page_bytes() / kPageTokens;
   const double attended = old_tokens + 0.5 * work.chunk * work.chunk;
   const double flops = 2 * layer_parameters * (work.rows + work.chunk) +
@@ -204,22 +209,36 @@ Case ParseCase(const std::string& text, const BackendInfo& info) {
 }
 
 bool Run(const std::vector<std::string>& arguments) {
-  if (arguments.size() < 5 || (arguments[1] != "default" && arguments[1] != "portable")) {
+  const std::regex modes("default|((portable|fp8|blocks|bf16)(,|$))+");
+  if (arguments.size() < 5 || !std::regex_match(arguments[1], modes)) {
     throw Error(ErrorCode::kInvalidArgument, "{}", kUsage);
   }
+  const auto in_mode = [&](const char* word) {
+    return arguments[1].find(word) != std::string::npos;
+  };
   std::optional<Checkpoint> checkpoint;
   std::optional<RandomWeights> random;
   if (std::filesystem::is_directory(arguments[0])) checkpoint.emplace(arguments[0]);
   const ModelShape shape = checkpoint ? checkpoint->shape() : ReadModelShape(arguments[0]);
-  const WeightViews& weights = checkpoint ? checkpoint->weights() : random.emplace(shape).views();
+  const WeightViews& weights =
+      checkpoint ? checkpoint->weights() : random.emplace(shape, in_mode("blocks")).views();
   const Ceilings ceilings = {std::stod(arguments[2]) * 1e9, std::stod(arguments[3]) * 1e12};
+
+  Precision precision;
+  if (in_mode("fp8")) precision.weights = NumberFormat::kFp8;
+  if (in_mode("bf16")) precision.activations = NumberFormat::kBf16;
 
   const Time start = Now();
   const auto backend =
       MakeBackend(shape, weights,
                   {.threads = static_cast<int>(std::thread::hardware_concurrency()),
-                   .portable_kernels = arguments[1] == "portable"});
-  fmt::print("{}: {} pages, ready in {}\n", backend->info().description, backend->info().pages,
+                   .precision = precision,
+                   .portable_kernels = in_mode("portable")});
+  precision = backend->info().precision;
+  const double allowed =
+      precision.activations == NumberFormat::kFp8 ? kLargestFp8Difference : kLargestDifference;
+  fmt::print("{}, {} weights, {} activations: {} pages, ready in {}\n", backend->info().description,
+             Name(precision.weights), Name(precision.activations), backend->info().pages,
              FormatDuration(Now() - start));
   fmt::print("{:<22}{:>10}{:>11}{:>11}{:>10}{:>12}\n", "case", "step ms", "device ms", "launch ms",
              "roofline", "difference");
@@ -229,12 +248,12 @@ bool Run(const std::vector<std::string>& arguments) {
     Trial trial(*backend, shape, work);
     const Trial::Times times = trial.Time();
     const double difference = trial.Check();
-    right &= difference < kLargestDifference;
+    right &= difference < allowed;
     fmt::print("{:<22}{:>10.3f}{:>11.3f}{:>11.3f}{:>9.1f}%{:>12.4f}{}\n", text,
                Milliseconds(times.wall).count(), Milliseconds(times.device).count(),
                Milliseconds(times.launch).count(),
-               100 * Roofline(shape, work, ceilings) / times.wall, difference,
-               difference < kLargestDifference ? "" : " WRONG");
+               100 * Roofline(shape, backend->info().parameter_bytes, work, ceilings) / times.wall,
+               difference, difference < allowed ? "" : " WRONG");
     std::fflush(stdout);
   }
   return right;

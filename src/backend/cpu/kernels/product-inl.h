@@ -66,6 +66,8 @@ void Multiply(const Product& product) {
       return MultiplyAs<DType::kF16>(product);
     case DType::kF32:
       return MultiplyAs<DType::kF32>(product);
+    case DType::kE4M3:
+      break;  // No packed matrix has this type.
   }
 }
 

@@ -7,11 +7,15 @@ namespace ridge::cuda::skinny {
 
 // One token's pair of outputs. What it needs from global memory is read before the tile is summed,
 // because afterwards the next kernel would be waiting on those reads too.
+template <Encoding kEncoding>
 class PairOutput {
  public:
   __device__ void Prepare(const Product& product, const Tiling& tiling, int row, int token) {
     const Matrix& weights = product.weights;
     if (row < 0 || token >= product.tokens) return;
+    if constexpr (kEncoding == Encoding::kFp8Rows) {
+      scales_ = {weights.scales[row], weights.scales[row + tiling.pair_distance]};
+    }
     if (weights.bias != nullptr) {
       bias_ = {weights.bias[row], weights.bias[row + tiling.pair_distance]};
     }
@@ -44,6 +48,9 @@ class PairOutput {
       y.y += sums->pairs[slice][pair].y;
       if (product.norm != nullptr) squares += sums->squares[slice];
     }
+    if constexpr (kEncoding != Encoding::kBf16) {
+      y = {y.x * kTinyRoot * scales_.x, y.y * kTinyRoot * scales_.y};
+    }
     const float scale = product.norm == nullptr
                             ? 1
                             : NormScale(squares, product.weights.inputs, product.norm_epsilon);
@@ -69,6 +76,7 @@ class PairOutput {
   __nv_bfloat162 bias_ = __nv_bfloat162_raw{};
   __nv_bfloat162 residual_ = __nv_bfloat162_raw{};
   float2 rotation_ = {1, 0};
+  float2 scales_ = {1, 1};
 };
 
 }  // namespace ridge::cuda::skinny

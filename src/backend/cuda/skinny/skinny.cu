@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "backend/cuda/skinny/operands.cuh"
 #include "backend/cuda/skinny/output.cuh"
 #include "backend/cuda/skinny/ring.cuh"
 #include "backend/cuda/skinny/skinny.h"
@@ -28,24 +29,25 @@ constexpr int kGroupTokens = 8;
 // With more groups, a block needs all of a multiprocessor's registers and shared memory.
 constexpr int kMostGroupsToShare = 2;
 
-__device__ int Lane() { return threadIdx.x % kWarpLanes; }
-
 // Hides where a value came from. The compiler would otherwise work it out again for every stage,
 // and a warp's time for a stage is what limits a multiprocessor's rate.
 __device__ uint32_t Opaque(uint32_t value) { return __shfl_sync(kAllLanes, value, Lane()); }
 
 // Copies a vector to shared memory, or zeros unless `present`.
-__device__ void CopyVector(uint32_t to, const bf16* from, bool present) {
+__device__ void CopyVector(uint32_t to, const void* from, bool present) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
                "r"(present ? 16 : 0)
                : "memory");
 }
 
 // A warp copies whole rows, a vector to a lane.
+template <Encoding kEncoding>
 __device__ void CopyWeights(const Matrix weights, const Tiling tiling, Ring ring, int warp) {
+  using Element = std::conditional_t<kEncoding == Encoding::kBf16, bf16, std::byte>;
+  constexpr int kStageColumns = StageColumns(kEncoding);
   constexpr int kPairs = kTilePairs / kWeightWarps;
   const uint32_t second_row = Opaque(tiling.pair_distance * weights.inputs);
-  const int column = Opaque(Lane() * kVectorElements);
+  const int column = Opaque(Lane() * (kStageColumns / kWarpLanes));
   uint32_t offsets[kPairs];
 #pragma unroll
   for (int i = 0; i < kPairs; ++i) {
@@ -55,11 +57,20 @@ __device__ void CopyWeights(const Matrix weights, const Tiling tiling, Ring ring
   for (int tile = 0; tile < tiling.tiles; ++tile) {
     const int lanes_row = tiling.FirstRow(tile, Lane());
     int rows[kPairs];
-    const bf16* from[kPairs];
+    const Element* from[kPairs];
 #pragma unroll
     for (int i = 0; i < kPairs; ++i) {
       rows[i] = __shfl_sync(kAllLanes, lanes_row, i * kWeightWarps + warp);
-      from[i] = weights.data + int64_t{rows[i]} * weights.inputs + column;
+      from[i] =
+          static_cast<const Element*>(weights.data) + int64_t{rows[i]} * weights.inputs + column;
+    }
+    // A lane of the first warp copies the scales of one row.
+    const float* scales = nullptr;
+    if constexpr (kEncoding == Encoding::kFp8Blocks) {
+      if (const int row = tiling.FirstRow(tile, Lane() % kTilePairs); row >= 0 && warp == 0) {
+        scales = weights.scales + (row + Lane() / kTilePairs * tiling.pair_distance) / kScaleBlock *
+                                      weights.scale_stride();
+      }
     }
 #pragma unroll 1
     for (int left = weights.inputs; left > 0; left -= kStageColumns) {
@@ -73,23 +84,30 @@ __device__ void CopyWeights(const Matrix weights, const Tiling tiling, Ring ring
           }
           from[i] += kStageColumns;
         }
+        if (kEncoding == Encoding::kFp8Blocks && scales != nullptr) {
+          CopyVector(stage + tiling.ScalesOffset(Lane() % kTilePairs, Lane() / kTilePairs), scales,
+                     true);
+          scales += kSlices;
+        }
       });
     }
   }
 }
 
-template <int kGroups>
+template <Encoding kEncoding, int kGroups>
 __device__ void CopyInput(const Product& product, const Tiling tiling, Ring ring, int warp) {
+  constexpr int kStageColumns = StageColumns(kEncoding);
+  constexpr int kGroupBytes = kGroupTokens * TokenRows(kEncoding) * kRowBytes;
   constexpr int kGroupRows = kGroupTokens / kInputWarps;
   const int width = product.weights.inputs;
   const int column = Opaque(Lane() * kVectorElements);
   const int rows = Opaque((product.tokens + kInputWarps - 1 - warp) / kInputWarps);
   const bool copies_norm = product.norm != nullptr && warp == kInputWarps - 1;
-  const uint32_t norm_offset = Opaque(tiling.TokenOffset(product.tokens, Lane()));
+  const uint32_t norm_offset = Opaque(tiling.TokenOffset<kEncoding>(product.tokens, Lane()));
   uint32_t offsets[kGroupRows];
 #pragma unroll
   for (int i = 0; i < kGroupRows; ++i) {
-    offsets[i] = Opaque(tiling.TokenOffset(i * kInputWarps + warp, Lane()));
+    offsets[i] = Opaque(tiling.TokenOffset<kEncoding>(i * kInputWarps + warp, Lane()));
   }
 
   for (int tile = 0; tile < tiling.tiles; ++tile) {
@@ -99,13 +117,18 @@ __device__ void CopyInput(const Product& product, const Tiling tiling, Ring ring
     for (int left = width; left > 0; left -= kStageColumns) {
       ring.StartFilling([&](unsigned index) {
         const uint32_t stage = tiling.StageAddress(index);
+        const auto copy = [&](uint32_t to, const bf16* from) {
+#pragma unroll
+          for (int on = 0; on < kStageColumns; on += kWarpLanes * kVectorElements) {
+            CopyVector(to + on * sizeof(bf16), from + on, column + on < left);
+          }
+        };
 #pragma unroll
         for (int i = 0; i < kGroups * kGroupRows; ++i) {
-          const uint32_t to =
-              stage + offsets[i % kGroupRows] + i / kGroupRows * kGroupTokens * kRowBytes;
-          if (i < rows) CopyVector(to, input + i * kInputWarps * width, column < left);
+          const uint32_t to = stage + offsets[i % kGroupRows] + i / kGroupRows * kGroupBytes;
+          if (i < rows) copy(to, input + i * kInputWarps * width);
         }
-        if (copies_norm) CopyVector(stage + norm_offset, norm, column < left);
+        if (copies_norm) copy(stage + norm_offset, norm);
       });
       input += kStageColumns;
       norm += kStageColumns;
@@ -113,50 +136,13 @@ __device__ void CopyInput(const Product& product, const Tiling tiling, Ring ring
   }
 }
 
-// Four 8 x 8 blocks. Each eight lanes give the addresses of one block's rows.
-__device__ Vector LoadBlocks(uint32_t address) {
-  Vector blocks;
-  auto& [a, b, c, d] = blocks.words;
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-               : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
-               : "r"(address)
-               : "memory");
-  return blocks;
-}
-
-// sums += rows * tokens, over 16 columns. Lane 4 * r + t holds rows r and r + 8 of tokens 2 * t and
-// 2 * t + 1.
-__device__ void MultiplyAdd(const Vector& rows, const uint32_t* tokens, float (&sums)[4]) {
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
-      "{%8, %9}, {%0, %1, %2, %3};"
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-      : "r"(rows.words[0]), "r"(rows.words[1]), "r"(rows.words[2]), "r"(rows.words[3]),
-        "r"(tokens[0]), "r"(tokens[1]));
-}
-
-// Multiplies 32 columns of a group of tokens by a norm's weights. Before that, their squares are
-// added to `squares`, which is for token lane / 4 and right only in the lane that holds that
-// token's element of the diagonal.
-__device__ void Weigh(Vector& input, const Vector& norm, float& squares) {
-  auto& [a, b, c, d] = input.words;
-  float products[4] = {};
-  MultiplyAdd({{a, 0, b, 0}}, &a, products);
-  MultiplyAdd({{c, 0, d, 0}}, &c, products);
-  squares += Lane() / 4 % 2 == 0 ? products[0] : products[1];
-#pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    // Ampere has only the fused form, and adding minus zero changes nothing.
-    asm("fma.rn.bf16x2 %0, %0, %1, %2;"
-        : "+r"(input.words[i])
-        : "r"(norm.words[i]), "r"(0x80008000));
-  }
-}
-
 // A norm's scale is one number for each token, so it waits until the sums are done. Only its
 // weights are applied here.
-template <int kGroups, bool kNorm>
+template <Encoding kEncoding, int kGroups, bool kNorm>
 __device__ void Multiply(int tokens, int width, const Tiling tiling, Ring ring, int slice,
                          TokenSums* token_sums, Ring handover) {
+  constexpr bool kFp8 = kEncoding != Encoding::kBf16;
+  constexpr bool kBlocks = kEncoding == Encoding::kFp8Blocks;
   constexpr int kOperands = kTilePairs / kOperandPairs;
   constexpr int kSliceVectors = kWarpLanes / kSlices;
   // Lanes beyond the last pair or token repeat it, and their sums are never read.
@@ -172,37 +158,57 @@ __device__ void Multiply(int tokens, int width, const Tiling tiling, Ring ring, 
   }
 #pragma unroll
   for (int i = 0; i < kGroups; ++i) {
-    token_offsets[i] = tiling.TokenOffset(min(i * kGroupTokens + row, tokens - 1), vector + block);
+    token_offsets[i] = LaneTokenOffset<kEncoding>(tiling, slice, i * kGroupTokens, tokens - 1);
   }
-  const uint32_t norm_offset = tiling.TokenOffset(tokens, vector + block);
+  const uint32_t norm_offset = LaneTokenOffset<kEncoding>(tiling, slice, tokens, tokens);
 
   for (int tile = 0; tile < tiling.tiles; ++tile) {
     float sums[kGroups][kOperands][4] = {};
     float squares[kGroups] = {};
 #pragma unroll 1
-    for (int start = 0; start < width; start += kStageColumns) {
+    for (int start = 0; start < width; start += StageColumns(kEncoding)) {
       ring.Empty([&](unsigned index) {
         __syncwarp();  // Lanes may leave the wait apart.
         const uint32_t stage = tiling.StageAddress(index);
-        const auto load = [&](uint32_t offset, int vectors_on) {
-          return LoadBlocks((stage + offset) ^ vectors_on * sizeof(Vector));  // As swizzled.
-        };
+        float unscaled[kGroups][kOperands][4] = {};
+        auto& target = kBlocks ? unscaled : sums;
 #pragma unroll
-        for (int first = 0; first < kSliceVectors; first += 4) {
+        for (int first = 0; first < kSliceVectors * TokenRows(kEncoding); first += 4) {
           Vector inputs[kGroups];
-          const Vector norm = kNorm ? load(norm_offset, first) : Vector{};
+          const Vector norm = kNorm ? LoadTokens<kEncoding>(stage + norm_offset, first) : Vector{};
 #pragma unroll
           for (int group = 0; group < kGroups; ++group) {
-            inputs[group] = load(token_offsets[group], first);
+            inputs[group] = LoadTokens<kEncoding>(stage + token_offsets[group], first);
             if constexpr (kNorm) Weigh(inputs[group], norm, squares[group]);
+            if constexpr (kFp8) Enlarge(inputs[group]);
           }
+          Vector blocks[kOperands];  // Of FP8, they last for two steps.
 #pragma unroll
           for (int i = 0; i < 2 * kOperands; ++i) {
             const int step = i / kOperands * 2;
-            const Vector weights = load(pair_offsets[i % kOperands], first + step);
+            Vector& loaded = blocks[i % kOperands];
+            if (!kFp8 || step == 0) {
+              loaded = LoadBlocks(
+                  Along(stage + pair_offsets[i % kOperands], first / TokenRows(kEncoding) + step));
+            }
+            const Vector weights =
+                kFp8 ? TinyWeights(loaded.words[step], loaded.words[step + 1]) : loaded;
 #pragma unroll
             for (int group = 0; group < kGroups; ++group) {
-              MultiplyAdd(weights, inputs[group].words + step, sums[group][i % kOperands]);
+              MultiplyAdd(weights, inputs[group].words + step, target[group][i % kOperands]);
+            }
+          }
+        }
+        if constexpr (kBlocks) {
+#pragma unroll
+          for (int i = 0; i < 2 * kOperands; ++i) {
+            const float scale =
+                LoadFloat(stage + tiling.ScalesOffset(i / 2 * kOperandPairs + Lane() / 4, i % 2) +
+                          slice * sizeof(float));
+#pragma unroll
+            for (int held = 0; held < 2 * kGroups; ++held) {
+              const int at = i % 2 * 2 + held % 2;
+              sums[held / 2][i / 2][at] += unscaled[held / 2][i / 2][at] * scale;
             }
           }
         }
@@ -228,7 +234,7 @@ __device__ void Multiply(int tokens, int width, const Tiling tiling, Ring ring, 
 }
 
 // A thread finishes one pair for one token of each group.
-template <int kGroups>
+template <Encoding kEncoding, int kGroups>
 __device__ void FinishOutputs(const Product& product, const Tiling& tiling, int thread,
                               const TokenSums* token_sums, Ring handover) {
   static_assert(kFinishWarps * kWarpLanes == kTilePairs * kGroupTokens);
@@ -236,7 +242,7 @@ __device__ void FinishOutputs(const Product& product, const Tiling& tiling, int 
   const int token = thread / kTilePairs;
   for (int tile = 0; tile < tiling.tiles; ++tile) {
     const int row = tiling.FirstRow(tile, pair);
-    PairOutput outputs[kGroups];
+    PairOutput<kEncoding> outputs[kGroups];
 #pragma unroll
     for (int i = 0; i < kGroups; ++i) {
       outputs[i].Prepare(product, tiling, row, i * kGroupTokens + token);
@@ -251,7 +257,7 @@ __device__ void FinishOutputs(const Product& product, const Tiling& tiling, int 
 }
 
 // One kernel serves every Finish, so that a layer's products find its code in the caches.
-template <int kGroups>
+template <Encoding kEncoding, int kGroups>
 __global__ void __launch_bounds__(kThreads, kGroups <= kMostGroupsToShare ? 2 : 1)
     SkinnyProduct(const Product product, const Tiling tiling) {
   auto* barriers =
@@ -269,30 +275,48 @@ __global__ void __launch_bounds__(kThreads, kGroups <= kMostGroupsToShare ? 2 : 
   if (warp < kSlices) {
     const int width = product.weights.inputs;
     if (product.norm != nullptr) {
-      Multiply<kGroups, true>(product.tokens, width, tiling, ring, warp, token_sums, handover);
+      Multiply<kEncoding, kGroups, true>(product.tokens, width, tiling, ring, warp, token_sums,
+                                         handover);
     } else {
-      Multiply<kGroups, false>(product.tokens, width, tiling, ring, warp, token_sums, handover);
+      Multiply<kEncoding, kGroups, false>(product.tokens, width, tiling, ring, warp, token_sums,
+                                          handover);
     }
   } else if (warp -= kSlices; warp < kFinishWarps) {
     AwaitPreviousKernel();
-    FinishOutputs<kGroups>(product, tiling, warp * kWarpLanes + Lane(), token_sums, handover);
+    FinishOutputs<kEncoding, kGroups>(product, tiling, warp * kWarpLanes + Lane(), token_sums,
+                                      handover);
   } else if (warp -= kFinishWarps; warp < kWeightWarps) {
-    CopyWeights(product.weights, tiling, ring, warp);
+    CopyWeights<kEncoding>(product.weights, tiling, ring, warp);
     Ring::AwaitCopies();
   } else {
     AwaitPreviousKernel();
-    CopyInput<kGroups>(product, tiling, ring, warp - kWeightWarps);
+    CopyInput<kEncoding, kGroups>(product, tiling, ring, warp - kWeightWarps);
     Ring::AwaitCopies();
   }
 }
 
-constexpr std::array kKernels = {SkinnyProduct<1>, SkinnyProduct<2>, SkinnyProduct<3>,
-                                 SkinnyProduct<4>, SkinnyProduct<5>};
+template <Encoding kEncoding, int... kGroups>
+constexpr std::array kKernels = {SkinnyProduct<kEncoding, kGroups>...};
+
+auto KernelFor(const Product& product) {
+  const int index = (product.tokens - 1) / kGroupTokens;
+  switch (product.weights.encoding) {
+    case Encoding::kFp8Rows:
+      return kKernels<Encoding::kFp8Rows, 1, 2>.at(index);
+    case Encoding::kFp8Blocks:
+      return kKernels<Encoding::kFp8Blocks, 1, 2>.at(index);
+    default:
+      return kKernels<Encoding::kBf16, 1, 2, 3, 4, 5>.at(index);
+  }
+}
 
 Tiling DivideRows(const Product& product, int blocks) {
   const int pairs = product.weights.outputs / 2;
   const int tiles = CeilDiv(pairs, blocks * kTilePairs);
   const int most_pairs = CeilDiv(pairs, blocks * tiles);
+  const Encoding encoding = product.weights.encoding;
+  const int stage_rows = 2 * most_pairs + (product.tokens + 1) * TokenRows(encoding) +
+                         (encoding == Encoding::kFp8Blocks ? 1 : 0);
   return {.pair_distance = product.finish == Finish::kGate     ? pairs
                            : product.finish == Finish::kRotate ? product.rotary.layout.head_dim / 2
                                                                : 1,
@@ -300,7 +324,7 @@ Tiling DivideRows(const Product& product, int blocks) {
           .least_pairs = pairs / (blocks * tiles),
           .spare_pairs = pairs % (blocks * tiles),
           .most_pairs = most_pairs,
-          .stage_bytes = (2 * most_pairs + product.tokens + 1) * kRowBytes};
+          .stage_bytes = stage_rows * kRowBytes};
 }
 
 // Two blocks fit in a Hopper multiprocessor's 228 KiB, each with 1 KiB more for the driver, but
@@ -316,7 +340,10 @@ size_t SharedBytes(const Product& product, const Device& device) {
 }  // namespace
 }  // namespace skinny
 
-int MostSkinnyTokens(const Device& device) { return device.hopper ? 40 : 24; }
+int MostSkinnyTokens(const Device& device, Encoding encoding) {
+  if (encoding != Encoding::kBf16) return 16;
+  return device.hopper ? 40 : 24;
+}
 
 void LaunchSkinnyProduct(const Product& product, const Queue& queue) {
   using namespace skinny;
@@ -326,7 +353,7 @@ void LaunchSkinnyProduct(const Product& product, const Queue& queue) {
   tiling.stages = (shared_bytes - product.tokens * sizeof(TokenSums) - sizeof(StageBarriers)) /
                   (tiling.stage_bytes + sizeof(StageBarriers));
 
-  LaunchKernel(kKernels.at((product.tokens - 1) / kGroupTokens),
+  LaunchKernel(KernelFor(product),
                {.grid = dim3(blocks),
                 .block = dim3(kThreads),
                 .shared_bytes = shared_bytes,

@@ -6,8 +6,8 @@
 namespace ridge::cuda {
 
 // Each tile of weights needs the whole input again. With more tokens than this, that traffic and
-// the shared memory it takes make cuBLASLt faster.
-int MostSkinnyTokens(const Device& device);
+// the shared memory it takes make cuBLASLt faster. For each byte of FP8 weights they are double.
+int MostSkinnyTokens(const Device& device, Encoding encoding);
 
 // Does all of `product` in one kernel, except for norms of heads, which it must not have. A token's
 // result does not depend on how many others there are.

@@ -1,8 +1,8 @@
 // How a block of the skinny product divides its work.
 //
 // Outputs are handled in pairs, chosen so that a pair can be finished alone: a gate with its up
-// value, or the two elements that rotate together. A tile is up to 16 pairs. A stage holds 256
-// columns of a tile's weights, of the input and of the norm's weights.
+// value, or the two elements that rotate together. A tile is up to 16 pairs. A stage holds 512
+// bytes of each of a tile's rows, and the same columns of the input and of the norm's weights.
 #pragma once
 
 #include "backend/cuda/device_math.cuh"
@@ -10,11 +10,16 @@
 namespace ridge::cuda::skinny {
 
 inline constexpr int kTilePairs = 16;
-inline constexpr int kStageColumns = kWarpLanes * kVectorElements;
-inline constexpr int kRowBytes = kStageColumns * sizeof(bf16);
+inline constexpr int kRowBytes = kWarpLanes * sizeof(Vector);
+
+constexpr int StageColumns(Encoding encoding) { return kRowBytes / ElementBytes(encoding); }
+
+// How many of a stage's rows one token fills.
+constexpr int TokenRows(Encoding encoding) { return sizeof(bf16) / ElementBytes(encoding); }
 
 // A stage's columns are multiplied in slices, by a warp each.
 inline constexpr int kSlices = 4;
+static_assert(StageColumns(Encoding::kFp8Blocks) == kSlices * kScaleBlock && kSlices == kScaleRun);
 
 extern __shared__ __align__(128) std::byte shared_memory[];
 
@@ -47,8 +52,15 @@ struct Tiling {
   __device__ uint32_t PairOffset(int pair, int vector) const {
     return 2 * pair * kRowBytes + Swizzled(pair, vector);
   }
+  template <Encoding kEncoding>
   __device__ uint32_t TokenOffset(int token, int vector) const {
-    return (2 * most_pairs + token) * kRowBytes + Swizzled(token, vector);
+    const int row = token * TokenRows(kEncoding);
+    return (2 * most_pairs + row) * kRowBytes + Swizzled(row, vector);
+  }
+
+  // With block scales a stage has one more row, which holds a scale for each slice of each row.
+  __device__ uint32_t ScalesOffset(int pair, int row_of_pair) const {
+    return stage_bytes - kRowBytes + (row_of_pair * kTilePairs + pair) * kSlices * sizeof(float);
   }
 
  private:

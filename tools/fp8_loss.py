@@ -1,0 +1,106 @@
+#!/usr/bin/env python3
+"""Measures what FP8 costs a model, by rounding in torch where Ridge's CUDA backend does.
+
+The baseline is the checkpoint's own weights. All other arithmetic is float32 in every run, so the
+differences are FP8's alone. It needs torch and transformers, and uses a GPU if there is one.
+"""
+
+import argparse
+from pathlib import Path
+
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel
+
+LARGEST = 448.0  # Of E4M3.
+LEAST_MAGNITUDE = 2.0**-60  # Gives zeros a scale too.
+
+
+def round_to_fp8(values: torch.Tensor, run: int | None = None) -> torch.Tensor:
+    """The values that the backend multiplies. Each row has a scale, or else each `run` of a row."""
+    runs = values.bfloat16().float().unflatten(-1, (-1, run or values.shape[-1]))
+    magnitude = runs.abs().amax(dim=-1, keepdim=True).clamp(min=LEAST_MAGNITUDE)
+    largest = torch.full_like(magnitude, LARGEST)  # With a plain number, torch would round twice.
+    narrow = (runs * (largest / magnitude)).to(torch.float8_e4m3fn)
+    return (narrow.float() * (magnitude / largest)).flatten(-2)
+
+
+def projections(model: PreTrainedModel) -> list[torch.nn.Linear]:
+    """The products that run in FP8. The output head is not among them."""
+    return [part for part in model.model.layers.modules() if isinstance(part, torch.nn.Linear)]
+
+
+def round_weights(model: PreTrainedModel) -> None:
+    for projection in projections(model):
+        projection.weight.data = round_to_fp8(projection.weight.data)
+
+
+def round_inputs(
+    model: PreTrainedModel, run: int | None = None
+) -> list[torch.utils.hooks.RemovableHandle]:
+    """Rounds every token's. The backend spares those of a step with few tokens."""
+    return [
+        projection.register_forward_pre_hook(lambda _, inputs: round_to_fp8(inputs[0], run))
+        for projection in projections(model)
+    ]
+
+
+def final_states(model: PreTrainedModel, passages: list[torch.Tensor]) -> list[torch.Tensor]:
+    """What the output head reads, which is far smaller than the logits."""
+    return [model.model(tokens[None], use_cache=False).last_hidden_state[0] for tokens in passages]
+
+
+def compare(
+    model: PreTrainedModel, baseline: list[torch.Tensor], rounded: list[torch.Tensor]
+) -> tuple[float, float]:
+    """The mean KL divergence from the baseline, and the share of positions with its best token."""
+    divergences, agreements = [], []
+    for states in zip(baseline, rounded, strict=True):
+        exact, found = (model.lm_head(state).log_softmax(dim=-1) for state in states)
+        divergences.append((exact.exp() * (exact - found)).sum(dim=-1))
+        agreements.append(exact.argmax(dim=-1) == found.argmax(dim=-1))
+    return torch.cat(divergences).mean().item(), torch.cat(agreements).float().mean().item()
+
+
+def positive(text: str) -> int:
+    if int(text) <= 0:
+        raise argparse.ArgumentTypeError(f"{text} is not a positive number")
+    return int(text)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("text", type=Path, help="a file of text in UTF-8")
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--tokens", type=positive, default=4096, help="how many to read at most")
+    parser.add_argument("--context", type=positive, default=1024, help="tokens in one passage")
+    arguments = parser.parse_args()
+
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        text = arguments.text.read_text(encoding="utf-8")
+        tokenizer = AutoTokenizer.from_pretrained(arguments.model)
+        model = AutoModelForCausalLM.from_pretrained(arguments.model, dtype=torch.float32)
+    except (OSError, ValueError, ImportError) as error:
+        parser.error(str(error))
+    if hasattr(model.config, "quantization_config"):
+        parser.error(f"{arguments.model} is already quantized; name its BF16 release")
+    tokens = tokenizer.encode(text, truncation=True, max_length=arguments.tokens)
+    if not tokens:
+        parser.error(f"{arguments.text} is empty")
+    passages = list(torch.tensor(tokens, device=device).split(arguments.context))
+    model.to(device)
+    torch.set_grad_enabled(False)
+
+    print(f"{len(tokens)} tokens in {len(passages)} passages")
+    print("weights  activations  mean KL (nats)  top-1 agreement")
+    baseline = final_states(model, passages)
+    round_weights(model)
+    for activations in ("bf16", "fp8"):
+        if activations == "fp8":
+            round_inputs(model)
+        divergence, agreement = compare(model, baseline, final_states(model, passages))
+        print(f"fp8      {activations:11}  {divergence:14.4f}  {agreement:15.1%}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
