@@ -9,8 +9,8 @@ namespace ridge::cuda {
 namespace {
 
 // Widening FP8 weights for cuBLASLt moves five times their bytes, so the skinny kernel is quicker
-// even if it must read them this often.
-constexpr int kMostPasses = 4;
+// for up to this many tokens, though it must read the weights several times.
+constexpr int kMostSlicedTokens = 64;
 
 // The same product for `count` of its tokens.
 Product Slice(Product product, int first, int count) {
@@ -50,7 +50,7 @@ bool Multiplier::IsSkinny(const Product& product) const {
   const Encoding encoding = product.weights.encoding;
   const bool would_widen = encoding != Encoding::kBf16 && scratch_.quantized.data == nullptr;
   return product.tokens <=
-         MostSkinnyTokens(queue_.device, encoding) * (would_widen ? kMostPasses : 1);
+         (would_widen ? kMostSlicedTokens : MostSkinnyTokens(queue_.device, encoding));
 }
 
 bool Multiplier::HasFp8Input(const Product& product) const {

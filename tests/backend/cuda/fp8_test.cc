@@ -184,7 +184,7 @@ TEST_CASE("products with FP8 weights match the reference", "[fp8]") {
     const std::vector<bf16> found = ToHost(out.data(), out.size());
     // The test above checks the FP8 input, so here it is taken as given.
     const std::vector<double> x =
-        queue.device.hopper && tokens > 16 ? quantized.Values(tokens) : prepared;
+        queue.device.hopper && tokens > 40 ? quantized.Values(tokens) : prepared;
     int wrong = 0;
     for (int i = 0; i<tokens * kOutputs; i += tokens> 16 ? 5 : 1) {
       double sum = 0;
@@ -203,10 +203,10 @@ TEST_CASE("products with FP8 weights match the reference", "[fp8]") {
     CHECK(wrong == 0);
   };
   SECTION("skinny") {
-    for (const int tokens : {1, 7, 16}) check(tokens);
+    for (const int tokens : {1, 7, 16, 17, 32, 40}) check(tokens);
   }
   SECTION("cuBLASLt") {
-    for (const int tokens : {17, 65}) check(tokens);
+    for (const int tokens : {41, 65}) check(tokens);
   }
 }
 

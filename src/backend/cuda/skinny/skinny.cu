@@ -295,19 +295,16 @@ __global__ void __launch_bounds__(kThreads, kGroups <= kMostGroupsToShare ? 2 : 
   }
 }
 
-template <Encoding kEncoding, int... kGroups>
-constexpr std::array kKernels = {SkinnyProduct<kEncoding, kGroups>...};
+template <Encoding kEncoding>
+constexpr std::array kByGroups = {SkinnyProduct<kEncoding, 1>, SkinnyProduct<kEncoding, 2>,
+                                  SkinnyProduct<kEncoding, 3>, SkinnyProduct<kEncoding, 4>,
+                                  SkinnyProduct<kEncoding, 5>};
 
 auto KernelFor(const Product& product) {
-  const int index = (product.tokens - 1) / kGroupTokens;
-  switch (product.weights.encoding) {
-    case Encoding::kFp8Rows:
-      return kKernels<Encoding::kFp8Rows, 1, 2>.at(index);
-    case Encoding::kFp8Blocks:
-      return kKernels<Encoding::kFp8Blocks, 1, 2>.at(index);
-    default:
-      return kKernels<Encoding::kBf16, 1, 2, 3, 4, 5>.at(index);
-  }
+  constexpr std::array kByEncoding = {kByGroups<Encoding::kBf16>, kByGroups<Encoding::kFp8Rows>,
+                                      kByGroups<Encoding::kFp8Blocks>};
+  return kByEncoding.at(static_cast<size_t>(product.weights.encoding))
+      .at((product.tokens - 1) / kGroupTokens);
 }
 
 Tiling DivideRows(const Product& product, int blocks) {
@@ -341,8 +338,8 @@ size_t SharedBytes(const Product& product, const Device& device) {
 }  // namespace skinny
 
 int MostSkinnyTokens(const Device& device, Encoding encoding) {
-  if (encoding != Encoding::kBf16) return 16;
-  return device.hopper ? 40 : 24;
+  if (device.hopper) return 40;
+  return encoding == Encoding::kBf16 ? 24 : 16;
 }
 
 void LaunchSkinnyProduct(const Product& product, const Queue& queue) {
