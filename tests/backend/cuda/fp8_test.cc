@@ -186,7 +186,8 @@ TEST_CASE("products with FP8 weights match the reference", "[fp8]") {
     const std::vector<double> x =
         queue.device.hopper && tokens > 40 ? quantized.Values(tokens) : prepared;
     int wrong = 0;
-    for (int i = 0; i<tokens * kOutputs; i += tokens> 16 ? 5 : 1) {
+    const int stride = tokens > 16 ? 5 : 1;
+    for (int i = 0; i < tokens * kOutputs; i += stride) {
       double sum = 0;
       double squares = 0;
       for (int column = 0; column < inputs; ++column) {
