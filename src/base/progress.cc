@@ -53,11 +53,11 @@ void ProgressBar::Draw() {
     return;
   }
   // A line that wraps cannot be redrawn, so the label gives way first.
-  const std::string bar = fmt::format(" [{:{}}] {:40}", std::string(percent * kBarCells / 100, '='),
-                                      kBarCells, figures);
+  const std::string bar =
+      fmt::format(" [{:{}}] {}", std::string(percent * kBarCells / 100, '='), kBarCells, figures);
   const size_t room = TerminalColumns() - 1;
   const std::string line = label_.substr(0, room - std::min(room, bar.size())) + bar;
-  std::fputs(('\r' + line.substr(0, room)).c_str(), stderr);
+  std::fputs(fmt::format("\r{0:{1}.{1}}", line, room).c_str(), stderr);
 }
 
 }  // namespace ridge
