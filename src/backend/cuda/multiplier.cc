@@ -4,6 +4,7 @@
 
 #include "backend/cuda/rowwise.h"
 #include "backend/cuda/skinny/skinny.h"
+#include "backend/cuda/tiled/tiled.h"
 
 namespace ridge::cuda {
 namespace {
@@ -29,6 +30,7 @@ Product Slice(Product product, int first, int count) {
 }  // namespace
 
 void Multiplier::Run(const Product& product) {
+  if (IsTiled(product, queue_.device)) return LaunchTiledProduct(product, scratch_.normed, queue_);
   // A head's norm needs all of the head, which the skinny kernel spreads over several blocks.
   if (IsSkinny(product) && product.rotary.q_norm == nullptr) return RunSkinny(product);
   RunUnfinished(product);

@@ -119,18 +119,27 @@ void LaunchUntyped(const void* kernel, const LaunchOptions& options, void** argu
             "give a kernel its shared memory");
     }
   }
-  // Kernels can share a multiprocessor only if they agree on how much of it is shared memory.
-  std::array<cudaLaunchAttribute, 2> dependent = {
-      {{.id = cudaLaunchAttributeProgrammaticStreamSerialization},
-       {.id = cudaLaunchAttributePreferredSharedMemoryCarveout}}};
-  dependent[0].val.programmaticStreamSerializationAllowed = 1;
-  dependent[1].val.sharedMemCarveout = cudaSharedmemCarveoutMaxShared;
+  std::array<cudaLaunchAttribute, 3> extras = {};
+  unsigned count = 0;
+  const auto add = [&](cudaLaunchAttributeID id) -> cudaLaunchAttributeValue& {
+    return (extras.at(count++) = {.id = id}).val;
+  };
+  if (options.dependent) {
+    add(cudaLaunchAttributeProgrammaticStreamSerialization).programmaticStreamSerializationAllowed =
+        1;
+    // Kernels can share a multiprocessor only if they agree on how much of it is shared memory.
+    add(cudaLaunchAttributePreferredSharedMemoryCarveout).sharedMemCarveout =
+        cudaSharedmemCarveoutMaxShared;
+  }
+  if (options.cluster_blocks > 1) {
+    add(cudaLaunchAttributeClusterDimension).clusterDim = {options.cluster_blocks, 1, 1};
+  }
   const cudaLaunchConfig_t config{.gridDim = options.grid,
                                   .blockDim = options.block,
                                   .dynamicSmemBytes = options.shared_bytes,
                                   .stream = options.stream,
-                                  .attrs = dependent.data(),
-                                  .numAttrs = options.dependent ? unsigned{dependent.size()} : 0U};
+                                  .attrs = extras.data(),
+                                  .numAttrs = count};
   Check(cudaLaunchKernelExC(&config, kernel, arguments), "launch a kernel");
 }
 

@@ -107,6 +107,9 @@ struct LaunchOptions {
   // Lets the kernel start before the one ahead of it has ended (Hopper only). Every thread must
   // then call AwaitPreviousKernel before it touches memory that other kernels write or overwrite.
   bool dependent = false;
+
+  // So many neighbours along the grid's x can read each other's shared memory (Hopper only).
+  unsigned cluster_blocks = 1;
 };
 
 void LaunchUntyped(const void* kernel, const LaunchOptions& options, void** arguments);

@@ -7,12 +7,13 @@
 #include "backend/cuda/multiplier.h"
 #include "backend/cuda/rowwise.h"
 #include "backend/cuda/skinny/skinny.h"
+#include "backend/cuda/tiled/tiled.h"
 #include "support/catch.h"
 
 namespace ridge::cuda {
 namespace {
 
-constexpr int kMostTokens = 51;
+constexpr int kMostTokens = kMostTiledTokens + 3;
 constexpr int kHeads = 3;
 constexpr KvLayout kLayout = {.layers = 1, .kv_heads = 1, .head_dim = 64};
 constexpr int kHalfHead = kLayout.head_dim / 2;
@@ -209,7 +210,8 @@ TEST_CASE("products match the reference however they finish", "[product]") {
   // A few multiprocessors give each block several tiles and laps of its ring; 200 give it one pair.
   const auto [inputs, fused, portable, multiprocessors] =
       GENERATE(std::tuple{72, true, false, 200}, std::tuple{2312, true, false, 3},
-               std::tuple{1032, false, false, 4}, std::tuple{576, true, true, 7});
+               std::tuple{1032, false, false, 4}, std::tuple{576, true, true, 7},
+               std::tuple{904, false, false, 1});
   const Stream stream = MakeStream();
   Queue queue{.device = OpenDevice(0, portable), .stream = stream.get()};
   queue.device.multiprocessors = multiprocessors;
@@ -223,14 +225,19 @@ TEST_CASE("products match the reference however they finish", "[product]") {
     CheckPlainFinishes(multiplier, problem, tokens);
     CheckRotation(multiplier, problem, tokens, head_norms);
   };
-  // racecheck fails inside cuBLASLt, so give it `-c skinny`.
+  // racecheck fails inside cuBLASLt, so give it `-c skinny` or `-c tiled`.
   SECTION("skinny") {
     for (const int tokens : {1, 7, 16, 17, 32, 33, 40}) {
       if (tokens <= MostSkinnyTokens(queue.device, Encoding::kBf16)) check(tokens, tokens % 2 == 0);
     }
   }
+  SECTION("tiled") {
+    for (const int tokens : {41, 64, 75, 96, 111, kMostTiledTokens}) {
+      if (queue.device.hopper) check(tokens, tokens % 3 == 0);
+    }
+  }
   SECTION("cuBLASLt") {
-    check(41, false);
+    check(queue.device.hopper ? kMostTiledTokens + 1 : 41, false);
     check(kMostTokens, true);
   }
 }

@@ -3,10 +3,10 @@
 // One warpgroup fetches queries, keys and values, running ahead into the block's next task. The
 // others compute, each on 64 rows. Each works out one tile's weights while the tensor cores
 // multiply the tile before by its values, or serve another warpgroup.
-#include "backend/cuda/attention/hopper.cuh"
 #include "backend/cuda/attention/kernels.h"
 #include "backend/cuda/attention/pool_maps.h"
 #include "backend/cuda/attention/softmax.cuh"
+#include "backend/cuda/hopper.cuh"
 
 namespace ridge::cuda {
 namespace {
@@ -15,7 +15,7 @@ constexpr int kQueryThreads = 2 * kWarpThreads;
 constexpr int kKeys = 128;
 constexpr int kStages = 2;
 constexpr int kPanelBytes = kKeys * kAtomRowBytes;
-static_assert(PoolMaps::kBoxDims == kAtomColumns);
+static_assert(kBoxColumns == kAtomColumns);
 
 // Narrow heads spend more of their time on the softmax, and leave registers for a third computing
 // warpgroup to fill it.

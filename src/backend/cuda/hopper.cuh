@@ -4,7 +4,7 @@
 
 #include <cuda.h>
 
-#include "backend/cuda/attention/tiles.cuh"
+#include "backend/cuda/fragments.cuh"
 
 namespace ridge::cuda {
 
@@ -77,6 +77,11 @@ class Channel {
   Barrier empty_[kStages];
 };
 
+// Spares the first copy a wait for its map.
+__device__ __forceinline__ void PrefetchMap(const CUtensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
+}
+
 // Starts to copy the box of `map` whose corner is `at`. What lies outside the map reads as zeros.
 __device__ __forceinline__ void CopyBox(uint32_t to, const CUtensorMap& map, int3 at,
                                         Barrier& done) {
@@ -84,6 +89,17 @@ __device__ __forceinline__ void CopyBox(uint32_t to, const CUtensorMap& map, int
       "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes "
       "[%0], [%1, {%2, %3, %4}], [%5];" ::"r"(to),
       "l"(&map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(done.address())
+      : "memory");
+}
+
+// The same for a box that will not be read again, so that it pushes nothing else out of L2.
+__device__ __forceinline__ void StreamBox(uint32_t to, const CUtensorMap& map, int3 at,
+                                          Barrier& done) {
+  constexpr uint64_t kEvictFirst = 0x12f0000000000000;  // The cache policy's encoding.
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
+      "[%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(to),
+      "l"(&map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(done.address()), "l"(kEvictFirst)
       : "memory");
 }
 
@@ -152,27 +168,34 @@ __device__ __forceinline__ void AwaitProducts(Accumulator<kColumns>& sum) {
 // An instruction names each register of its accumulator.
 #define RIDGE_SUM_8(i) \
   "+f"(sum.at[i][0]), "+f"(sum.at[i][1]), "+f"(sum.at[i][2]), "+f"(sum.at[i][3])
-#define RIDGE_SUM_32(i) RIDGE_SUM_8(i), RIDGE_SUM_8(i + 1), RIDGE_SUM_8(i + 2), RIDGE_SUM_8(i + 3)
+#define RIDGE_SUM_16(i) RIDGE_SUM_8(i), RIDGE_SUM_8(i + 1)
+#define RIDGE_SUM_32(i) RIDGE_SUM_16(i), RIDGE_SUM_16(i + 2)
 #define RIDGE_SUM_64(i) RIDGE_SUM_32(i), RIDGE_SUM_32(i + 4)
 #define RIDGE_NAMES_64                                                     \
   "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
   "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define RIDGE_NAMES_128                                                                \
-  RIDGE_NAMES_64                                                                       \
-  ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
-  "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define RIDGE_NAMES_80 RIDGE_NAMES_64 ", %32, %33, %34, %35, %36, %37, %38, %39"
+#define RIDGE_NAMES_96 RIDGE_NAMES_80 ", %40, %41, %42, %43, %44, %45, %46, %47"
+#define RIDGE_NAMES_112 RIDGE_NAMES_96 ", %48, %49, %50, %51, %52, %53, %54, %55"
+#define RIDGE_NAMES_128 RIDGE_NAMES_112 ", %56, %57, %58, %59, %60, %61, %62, %63"
 
 // Starts sum = left * transpose(right), plus sum if `add`, for 16 columns of each.
-__device__ __forceinline__ void StartDotProducts(uint64_t left, uint64_t right, bool add,
-                                                 Accumulator<128>& sum) {
-  asm volatile(
-      "{ .reg .pred add; setp.ne.b32 add, %66, 0;\n"
-      "wgmma.mma_async.sync.aligned.m64n128k16.f32.bf16.bf16 {" RIDGE_NAMES_128
-      "}, "
-      "%64, %65, add, 1, 1, 0, 0; }"
-      : RIDGE_SUM_64(0), RIDGE_SUM_64(8)
-      : "l"(left), "l"(right), "r"(int{add}));
-}
+#define RIDGE_DOT_PRODUCTS(columns, matrices, flag, ...)                                    \
+  __device__ __forceinline__ void StartDotProducts(uint64_t left, uint64_t right, bool add, \
+                                                   Accumulator<columns>& sum) {             \
+    asm volatile("{ .reg .pred add; setp.ne.b32 add, " flag                                 \
+                 ", 0;\n"                                                                   \
+                 "wgmma.mma_async.sync.aligned.m64n" #columns                               \
+                 "k16.f32.bf16.bf16 "                                                       \
+                 "{" RIDGE_NAMES_##columns "}, " matrices ", add, 1, 1, 0, 0; }"            \
+                 : __VA_ARGS__                                                              \
+                 : "l"(left), "l"(right), "r"(int{add}));                                   \
+  }
+RIDGE_DOT_PRODUCTS(64, "%32, %33", "%34", RIDGE_SUM_64(0))
+RIDGE_DOT_PRODUCTS(80, "%40, %41", "%42", RIDGE_SUM_64(0), RIDGE_SUM_16(8))
+RIDGE_DOT_PRODUCTS(96, "%48, %49", "%50", RIDGE_SUM_64(0), RIDGE_SUM_32(8))
+RIDGE_DOT_PRODUCTS(112, "%56, %57", "%58", RIDGE_SUM_64(0), RIDGE_SUM_32(8), RIDGE_SUM_16(12))
+RIDGE_DOT_PRODUCTS(128, "%64, %65", "%66", RIDGE_SUM_64(0), RIDGE_SUM_64(8))
 
 // Starts sum += left * right, for 16 rows of `right`.
 __device__ __forceinline__ void StartProduct(const Operand& left, uint64_t right,
@@ -192,10 +215,15 @@ __device__ __forceinline__ void StartProduct(const Operand& left, uint64_t right
                : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "l"(right));
 }
 
+#undef RIDGE_DOT_PRODUCTS
 #undef RIDGE_NAMES_128
+#undef RIDGE_NAMES_112
+#undef RIDGE_NAMES_96
+#undef RIDGE_NAMES_80
 #undef RIDGE_NAMES_64
 #undef RIDGE_SUM_64
 #undef RIDGE_SUM_32
+#undef RIDGE_SUM_16
 #undef RIDGE_SUM_8
 
 }  // namespace ridge::cuda
