@@ -51,10 +51,12 @@ std::optional<Step> Batcher::NextStep() {
     return std::nullopt;
   }
   Flight flight;
+  bool late = false;
   for (const SequencePtr& sequence : running_) {
     if (Decodes(*sequence)) flight.Add(sequence, 1);
+    late |= sequence->late && UnlaunchedTokens(*sequence) > 0;
   }
-  const Seconds allowance = cost_.StepAllowance(flight.work, options_.tpot);
+  const Seconds allowance = cost_.StepAllowance(flight.work, options_.tpot, late);
   bool first = true;
   for (const SequencePtr& sequence : running_) {
     if (UnlaunchedTokens(*sequence) <= 0) continue;

@@ -18,6 +18,7 @@ void Engine::Handle(command::Run run) {
   if (!sequence) return;
   events_.emplace_back(event::Started{run.sequence, sequence->computed});
   sequence->hand_off = run.hand_off;
+  sequence->late = run.late;
   if (run.hand_off) sender_.Add(sequence);
   batcher_.Add(std::move(sequence));
 }

@@ -53,6 +53,7 @@ struct Sequence {
   const RowLease row;
 
   bool hand_off = false;  // Only its prompt is computed here, and `job` never grows.
+  bool late = false;      // As in command::Run.
   bool running = false;   // It is in the batcher, which wants its tokens.
   int computed = 0;       // Positions whose KV is in the pool.
   int launched = 0;       // Those, and the positions that queued steps will add.

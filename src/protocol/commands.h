@@ -20,6 +20,7 @@ struct Run {
   SequenceId sequence{};
   Job job;
   bool hand_off = false;  // Stop after the first token, and keep the KV for a Send.
+  bool late = false;      // It has already waited past its first token's target.
 };
 
 // Take pages for the whole prompt, or none, for `writer` to fill. Answered by Granted or

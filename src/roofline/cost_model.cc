@@ -58,11 +58,14 @@ void CostModel::Correct(const Work& work, Seconds measured, double gain) {
   roofline_.bytes_per_second *= std::pow(speedup, gain * split.memory_seconds / predicted);
 }
 
-Seconds CostModel::StepAllowance(const Work& decodes, std::optional<Seconds> tpot) const {
+Seconds CostModel::StepAllowance(const Work& decodes, std::optional<Seconds> tpot,
+                                 bool late) const {
   if (decodes.tokens == 0) return kPrefillOnlyStep;
   const Seconds alone = Predict(decodes);
   if (tpot > alone) return *tpot;
-  return std::max(tpot.value_or(kDefaultTpotSlack * LoneStep()), kLeastSlowdown * alone);
+  const Seconds unstated =
+      std::max(kDefaultTpotSlack * LoneStep(), late ? kPrefillOnlyStep : Seconds::zero());
+  return std::max(tpot.value_or(unstated), kLeastSlowdown * alone);
 }
 
 int CostModel::TokensWithin(const Work& work, int position, int limit, Seconds allowance) const {

@@ -55,8 +55,9 @@ class CostModel {
   // The time for each token of a lone, short reply.
   Seconds LoneStep() const { return Predict(Work::Decode(1, 1)); }
 
-  // How long a step that carries `decodes` may be made by adding prompt chunks.
-  Seconds StepAllowance(const Work& decodes, std::optional<Seconds> tpot) const;
+  // How long a step that carries `decodes` may be made by adding prompt chunks. A target that
+  // nobody stated gives way to prompts that are `late`, since a growing queue needs throughput.
+  Seconds StepAllowance(const Work& decodes, std::optional<Seconds> tpot, bool late = false) const;
 
   // The most prompt tokens, from `position` on and up to `limit`, that can join `work` within
   // `allowance`.

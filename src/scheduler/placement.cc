@@ -28,6 +28,7 @@ Candidate Pair(const Quote& prefill, const Quote& decode, Seconds handoff, const
   return {.choice = {.prefill = prefill.worker->id(),
                      .decode = decode.worker->id(),
                      .can_start = prefill.can_start && decode.can_start,
+                     .late = prefill.late,
                      .ttft = std::max(prefill.wait, decode.wait) + prefill.time,
                      .tpot = decode.time + handoff / demand.expected_tokens},
           .cost = prefill.cost + handoff + decode.cost};
@@ -57,7 +58,7 @@ std::vector<Candidate> Candidates(const Fleet& fleet, const Demand& demand,
     const bool may_prefill = fleet.Serves(worker, Phase::kPrefill);
     const bool may_decode =
         fleet.Serves(worker, Phase::kDecode) && worker.capacity_tokens() >= demand.needed_context;
-    const Quote prefill = QuotePrefill(worker, demand, settings.slo.tpot, fleet.ready_count());
+    const Quote prefill = QuotePrefill(worker, demand, settings.slo, fleet.ready_count());
     const Quote decode = demand.decodes ? QuoteDecode(worker, demand, fleet.ready_count())
                                         : Quote{.worker = &worker, .can_start = true};
     if (may_prefill) prefills.push_back(prefill);

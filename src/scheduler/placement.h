@@ -51,6 +51,7 @@ struct Choice {
 
   // False if these workers cannot start it yet, and waiting for them beats those that can.
   bool can_start = false;
+  bool late = false;  // As in command::Run.
 
   Basis basis = Basis::kCost;
   int candidates = 0;

@@ -33,16 +33,18 @@ Seconds QueueCost(const Quote& quote, Seconds service, const Demand& demand, int
 
 }  // namespace
 
-Quote QuotePrefill(const WorkerState& worker, const Demand& demand, std::optional<Seconds> tpot,
-                   int peers) {
+Quote QuotePrefill(const WorkerState& worker, const Demand& demand, const Slo& slo, int peers) {
   const CostModel& cost = worker.cost();
   const int cached = demand.CachedTokens(worker.id());
   const Work prompt = Work::Prefill(cached, demand.tokens - cached) + Work{.sampled = 1};
 
+  const Seconds idle_time = cost.Predict(prompt);
+  const bool late = demand.waited > slo.ttft.value_or(kDefaultTtftSlack * idle_time);
+
   // Chunks ride on the steps of the replies running there, and lengthen them.
   const Work decodes = worker.decodes();
   const Seconds decode_step = cost.Predict(decodes);
-  const Seconds allowance = cost.StepAllowance(decodes, tpot);
+  const Seconds allowance = cost.StepAllowance(decodes, slo.tpot, late);
   const Seconds added = cost.Predict(decodes + prompt) - decode_step;
   const double steps = std::max(1.0, std::ceil(added / (allowance - decode_step)));
 
@@ -50,9 +52,10 @@ Quote QuotePrefill(const WorkerState& worker, const Demand& demand, std::optiona
   const Seconds backlog = worker.PrefillBacklog();
   Quote quote{.worker = &worker,
               .can_start = has_room && backlog <= kBacklogSteps * allowance,
+              .late = late,
               .wait = has_room ? backlog : std::max(backlog, WaitForRoom(worker, demand)),
               .time = added + steps * decode_step,
-              .idle_time = cost.Predict(prompt)};
+              .idle_time = idle_time};
   quote.cost = quote.wait + quote.time + added * decodes.tokens +
                QueueCost(quote, quote.time, demand, peers);
   return quote;

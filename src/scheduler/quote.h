@@ -10,6 +10,7 @@ namespace ridge {
 struct Quote {
   const WorkerState* worker = nullptr;
   bool can_start = false;
+  bool late = false;    // Prefill: the request has already waited past its target.
   Seconds wait{};       // Before the phase begins.
   Seconds time{};       // Prefill: the whole phase. Decode: each token.
   Seconds idle_time{};  // The same, were the worker idle.
@@ -20,8 +21,7 @@ struct Quote {
 };
 
 // `peers` is how many workers share the queue.
-Quote QuotePrefill(const WorkerState& worker, const Demand& demand, std::optional<Seconds> tpot,
-                   int peers);
+Quote QuotePrefill(const WorkerState& worker, const Demand& demand, const Slo& slo, int peers);
 Quote QuoteDecode(const WorkerState& worker, const Demand& demand, int peers);
 
 // How long after the first token the KV would finish landing, or empty if the link is unusable.

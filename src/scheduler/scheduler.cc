@@ -143,7 +143,9 @@ void Scheduler::Start(RequestId id, const Demand& demand, const Choice& choice, 
   prefill.Promise(sequence, {.pages_in_use = demand.NewPages(prefill.id()),
                              .sequences = 1,
                              .prefill_tokens = demand.tokens - demand.CachedTokens(prefill.id())});
-  Tell(choice.prefill, command::Run{.sequence = sequence, .job = job, .hand_off = choice.split()});
+  Tell(choice.prefill,
+       command::Run{
+           .sequence = sequence, .job = job, .hand_off = choice.split(), .late = choice.late});
   if (choice.split()) {
     decode.Promise(sequence, {.pages_in_use = demand.NewPages(decode.id()), .sequences = 1});
     Tell(choice.decode, command::Receive{.sequence = sequence, .job = job, .writer = prefill.id()});

@@ -73,6 +73,7 @@ void Put(const Command& command, fleet::Command& out) {
                           out.set_sequence(Raw(run.sequence));
                           Put(run.job, *out.mutable_run()->mutable_job());
                           out.mutable_run()->set_hand_off(run.hand_off);
+                          out.mutable_run()->set_late(run.late);
                         },
                         [&](const command::Receive& receive) {
                           out.set_sequence(Raw(receive.sequence));
@@ -108,7 +109,7 @@ Command CommandFrom(const fleet::Command& in) {
   const WorkerId peer{in.peer()};
   switch (in.kind_case()) {
     case fleet::Command::kRun:
-      return command::Run{sequence, JobFrom(in.run().job()), in.run().hand_off()};
+      return command::Run{sequence, JobFrom(in.run().job()), in.run().hand_off(), in.run().late()};
     case fleet::Command::kReceive:
       return command::Receive{sequence, JobFrom(in.receive().job()), peer};
     case fleet::Command::kSend:

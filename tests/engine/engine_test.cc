@@ -92,6 +92,16 @@ TEST_CASE("a prompt that shares a step with a reply is cut to keep the per-token
   CHECK(step.entries[1].token_count() == rows - 1);
 }
 
+TEST_CASE("a late prompt overrides a per-token target only if nobody stated it") {
+  const bool stated = GENERATE(false, true);
+  const bool late = GENERATE(false, true);
+  Engine engine = MakeEngine(1000, 8192, stated ? std::optional(Seconds(0.012)) : std::nullopt);
+  engine.Handle(command::Run{kFirst, JobOf(8, 100)});
+  RunStep(engine);
+  engine.Handle(command::Run{.sequence = kSecond, .job = JobOf(2000, 1, 9000), .late = late});
+  CHECK((engine.NextStep().value().entries.at(1).token_count() == 2000) == (late && !stated));
+}
+
 TEST_CASE("a lone prompt is cut in two only if its first part can travel meanwhile") {
   const bool hand_off = GENERATE(false, true);
   Engine engine = MakeEngine(1000, 8192);

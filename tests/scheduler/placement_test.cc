@@ -187,6 +187,20 @@ TEST_CASE("requests wait for a fast worker, until the queue makes a slow one wor
   CHECK(submit(2000) == 1);
 }
 
+TEST_CASE("a worker is given more prompts once the queue has made them late") {
+  TestFleet fleet;
+  fleet.Add("a", kH100);
+  for (int i = 0; i < 100; ++i) fleet.scheduler.Submit({.job = JobOf(500)}, {});
+  const auto dispatch = [&](Seconds now) {
+    return fleet.scheduler.Dispatch(Time(now)).commands.begin()->second;
+  };
+  const std::vector<Command> early = dispatch(Seconds(0));
+  const std::vector<Command> later = dispatch(Seconds(1));
+  CHECK_FALSE(std::get<command::Run>(early.back()).late);
+  CHECK(std::get<command::Run>(later.front()).late);
+  CHECK(later.size() > 2 * early.size());
+}
+
 TEST_CASE("what cannot be served is refused at once, with the numbers") {
   TestFleet fleet({.max_queue = 2});
   CHECK_THROWS_WITH(fleet.Where(JobOf(10)), HasText("no worker is ready"));
