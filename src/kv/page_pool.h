@@ -1,8 +1,9 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <optional>
 #include <span>
-#include <unordered_map>
 #include <vector>
 
 #include "base/ids.h"
@@ -73,7 +74,7 @@ class PagePool {
 
   std::vector<Page> pages_;  // The last is no page, but the ring's head.
   std::vector<PageId> free_;
-  std::unordered_map<PageKey, PageId> cached_;
+  absl::flat_hash_map<PageKey, PageId> cached_;
   std::vector<CacheChange> changes_;
   int in_use_ = 0;
 };

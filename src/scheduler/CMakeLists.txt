@@ -1,1 +1,2 @@
-ridge_library(scheduler PUBLIC ridge_kv ridge_roofline)
+find_package(absl REQUIRED)
+ridge_library(scheduler PUBLIC ridge_kv ridge_roofline absl::inlined_vector)

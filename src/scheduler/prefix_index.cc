@@ -1,13 +1,15 @@
 #include "scheduler/prefix_index.h"
 
-#include <iterator>
+#include <algorithm>
 
 namespace ridge {
 
 void PrefixIndex::Apply(WorkerId worker, std::span<const CacheChange> changes) {
+  // The table outgrows the processor's caches, and this lets its misses overlap.
+  for (const CacheChange& change : changes) holders_.prefetch(change.key);
   for (const CacheChange& change : changes) {
-    std::vector<Holder>& holders = holders_[change.key];
-    std::erase_if(holders, [&](const Holder& holder) { return holder.worker == worker; });
+    Holders& holders = holders_[change.key];
+    Drop(worker, holders);
     if (change.state != PageState::kEvicted) {
       holders.push_back({.worker = worker, .in_use = change.state == PageState::kInUse});
     }
@@ -17,9 +19,15 @@ void PrefixIndex::Apply(WorkerId worker, std::span<const CacheChange> changes) {
 
 void PrefixIndex::Remove(WorkerId worker) {
   for (auto entry = holders_.begin(); entry != holders_.end();) {
-    std::erase_if(entry->second, [&](const Holder& holder) { return holder.worker == worker; });
-    entry = entry->second.empty() ? holders_.erase(entry) : std::next(entry);
+    const auto current = entry++;
+    Drop(worker, current->second);
+    if (current->second.empty()) holders_.erase(current);
   }
+}
+
+void PrefixIndex::Drop(WorkerId worker, Holders& holders) {
+  const auto held = std::ranges::find(holders, worker, &Holder::worker);
+  if (held != holders.end()) holders.erase(held);
 }
 
 PrefixIndex::Holdings PrefixIndex::Match(std::span<const PageKey> keys) const {

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/inlined_vector.h>
+
 #include <span>
 #include <unordered_map>
-#include <vector>
 
 #include "base/ids.h"
 #include "protocol/page_key.h"
@@ -30,7 +32,12 @@ class PrefixIndex {
     bool in_use = false;
   };
 
-  std::unordered_map<PageKey, std::vector<Holder>> holders_;
+  // Most pages have one holder, or two after a handoff.
+  using Holders = absl::InlinedVector<Holder, 2>;
+
+  static void Drop(WorkerId worker, Holders& holders);
+
+  absl::flat_hash_map<PageKey, Holders> holders_;
 };
 
 }  // namespace ridge
