@@ -146,10 +146,7 @@ void Batcher::Flight::Add(const SequencePtr& sequence, int count) {
   const bool samples = UnlaunchedTokens(*sequence) <= 0;
   sequence->unread_tokens += samples;
   chunks.push_back({sequence, position, count, samples});
-
-  Work added = count == 1 ? Work::Decode(1, position + 1) : Work::Prefill(position, count);
-  added.sampled = samples;
-  work = work + added;
+  work = work + Work::Entry(position, count, samples);
 }
 
 StepEntry Batcher::EntryFor(const Chunk& chunk) {

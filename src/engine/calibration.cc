@@ -40,8 +40,7 @@ Roofline MeasureRoofline(Backend& backend, const ModelShape& shape, int pages) {
     tokens = std::min(4 * tokens, longest);
     prompt = TimePrompt(backend, tokens, shape.vocab, 2);
   }
-  Work prompt_work = Work::Prefill(0, tokens);
-  prompt_work.sampled = 1;
+  const Work prompt_work = Work::Prompt(tokens, 0);
 
   // Start from the memory rate that the lone step implies and a ridge point of four tokens, which
   // leaves the prompt bound by arithmetic. Then fit the two rates to the two times in turn.

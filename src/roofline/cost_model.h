@@ -31,6 +31,18 @@ struct Work {
     return {.tokens = count, .prefill_pairs = count * position + count * (count + 1) / 2};
   }
 
+  // A prompt, of which the first `cached` tokens need no work, and its first token.
+  static Work Prompt(int64_t tokens, int64_t cached) {
+    return Prefill(cached, tokens - cached) + Work{.sampled = 1};
+  }
+
+  // One sequence's share of a step.
+  static Work Entry(int64_t position, int64_t count, bool samples) {
+    Work work = count == 1 ? Decode(1, position + 1) : Prefill(position, count);
+    work.sampled = samples;
+    return work;
+  }
+
   Work operator+(const Work& other) const {
     return {tokens + other.tokens, sampled + other.sampled, decode_context + other.decode_context,
             prefill_pairs + other.prefill_pairs};

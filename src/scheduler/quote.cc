@@ -36,7 +36,7 @@ Seconds QueueCost(const Quote& quote, Seconds service, const Demand& demand, int
 Quote QuotePrefill(const WorkerState& worker, const Demand& demand, const Slo& slo, int peers) {
   const CostModel& cost = worker.cost();
   const int cached = demand.CachedTokens(worker.id());
-  const Work prompt = Work::Prefill(cached, demand.tokens - cached) + Work{.sampled = 1};
+  const Work prompt = Work::Prompt(demand.tokens, cached);
 
   const Seconds idle_time = cost.Predict(prompt);
   const bool late = demand.waited > slo.ttft.value_or(kDefaultTtftSlack * idle_time);
