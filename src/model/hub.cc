@@ -104,10 +104,9 @@ std::optional<std::string> FirstMissing(const HubCache& cache, const std::string
   return std::nullopt;
 }
 
-// Completes the snapshot of `revision`, asking the hub only what the cache cannot answer, and
-// returns its commit.
-std::string Download(const std::string& repository, const std::string& revision,
-                     const HubCache& cache, HubClient& client) {
+// Returns the commit that `revision` names.
+std::string DownloadConfig(const std::string& repository, const std::string& revision,
+                           const HubCache& cache, HubClient& client) {
   std::string commit = revision;
   if (!IsCommit(commit) || !cache.Has(commit, kConfigFile)) {
     const RemoteFile config = client.Describe(revision, kConfigFile);
@@ -121,6 +120,14 @@ std::string Download(const std::string& repository, const std::string& revision,
     cache.Add(config, client);
     commit = config.commit;  // From here on, a push to the branch cannot mix two versions.
   }
+  return commit;
+}
+
+// Completes the snapshot of `revision`, asking the hub only what the cache cannot answer, and
+// returns its commit.
+std::string Download(const std::string& repository, const std::string& revision,
+                     const HubCache& cache, HubClient& client) {
+  const std::string commit = DownloadConfig(repository, revision, cache, client);
   ReadModelShape(cache.Snapshot(commit) / kConfigFile);  // Refuse before gigabytes move.
 
   const auto fetch = [&](const std::string& name) {
@@ -191,7 +198,34 @@ ModelLocation LocateOnHub(const std::string& repository, const std::string& revi
   return {cache.Snapshot(*cached), *cached};
 }
 
+fs::path LocateConfigOnHub(const std::string& repository, const std::string& revision) {
+  CheckRevision(revision);
+  const HubCache cache(CacheRoot(), repository);
+  const std::optional<std::string> cached = cache.Resolve(revision);
+  if (cached && cache.Has(*cached, kConfigFile)) return cache.Snapshot(*cached) / kConfigFile;
+  if (IsOffline()) {
+    throw Error(ErrorCode::kNotFound,
+                "HF_HUB_OFFLINE is set, and the cache lacks the config.json of {}; unset it, or "
+                "give that file's path as the model",
+                repository);
+  }
+  HubClient client(ClientOptions(repository, /*has_fallback=*/false));
+  const std::string commit = DownloadConfig(repository, revision, cache, client);
+  cache.RememberRevision(revision, commit);
+  return cache.Snapshot(commit) / kConfigFile;
+}
+
 }  // namespace
+
+fs::path LocateConfig(const std::string& model, const std::optional<std::string>& revision) {
+  try {
+    if (IsHubName(model, ".")) return LocateConfigOnHub(model, revision.value_or("main"));
+  } catch (const fs::filesystem_error& error) {
+    throw CacheFault(error);
+  }
+  std::error_code ignored;
+  return fs::is_directory(model, ignored) ? fs::path(model) / kConfigFile : fs::path(model);
+}
 
 ModelLocation LocateModel(const std::string& name_or_folder,
                           const std::optional<std::string>& revision) {

@@ -18,6 +18,11 @@ struct ModelLocation {
 ModelLocation LocateModel(const std::string& name_or_folder,
                           const std::optional<std::string>& revision);
 
+// The config.json of a hub name or a folder, or else `model` itself. Nothing else is downloaded,
+// and a cached copy is used without asking the hub.
+std::filesystem::path LocateConfig(const std::string& model,
+                                   const std::optional<std::string>& revision);
+
 // True for OWNER/NAME, unless there is a folder OWNER in `base`.
 bool IsHubName(const std::string& name_or_folder, const std::filesystem::path& base);
 

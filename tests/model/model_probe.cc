@@ -1,5 +1,6 @@
 // Prints what ridge_model reads, as JSON, for the Python tests to compare with Hugging Face's code.
 //   model_probe shape CONFIG_JSON | checkpoint FOLDER | weights FOLDER | locate NAME [REVISION]
+//               | config NAME
 
 #include <fmt/format.h>
 
@@ -58,6 +59,7 @@ std::string Describe(const WeightViews& weights) {
 
 std::string Run(const std::vector<std::string>& words) {
   if (words.at(0) == "shape") return Describe(ReadModelShape(words.at(1)));
+  if (words[0] == "config") return Describe(ReadModelShape(LocateConfig(words.at(1), {})));
   if (words[0] == "locate") {
     const auto revision = words.size() > 2 ? std::optional(words[2]) : std::nullopt;
     const ModelLocation found = LocateModel(words.at(1), revision);

@@ -71,6 +71,14 @@ def test_huggingface_hub_reads_our_cache(probe, env, cache, revision):
     assert report.size_on_disk == sum(map(len, FILES.values()))
 
 
+def test_a_config_comes_without_the_weights(probe, env, cache):
+    offline = env | {"HF_HUB_OFFLINE": "1"}
+    assert "HF_HUB_OFFLINE" in probe.refusal("config", NAME, env=offline)
+    assert probe("config", NAME, env=env) == probe("config", NAME, env=offline)
+    assert huggingface_hub.scan_cache_dir(cache).size_on_disk == len(FILES["config.json"])
+    assert contents(probe("locate", NAME, env=env)) == FILES
+
+
 def test_we_read_its_cache(probe, hub, env, cache):
     for name in FILES:
         huggingface_hub.hf_hub_download(NAME, name, cache_dir=cache, endpoint=hub.url, token=False)
