@@ -43,6 +43,9 @@ constexpr std::string_view kSchema[] = {
     "fleet",
     "fleet[].profile",
     "fleet[].count",
+    "fleet[].price",
+    "fleet[].role",
+    "link_rate",
 };
 
 constexpr int kMaxQueue = 1 << 20;
@@ -160,7 +163,7 @@ void ReadModel(const Section& top, const fs::path& base, Settings& settings) {
   settings.revision = top.Get("revision", CheckedBy(CheckRevision));
   if (!is_folder) return;
   // Not an error: the file may be checked on one host and served on another.
-  if (std::error_code ignored; !fs::is_directory(settings.model, ignored)) {
+  if (std::error_code ignored; !fs::exists(settings.model, ignored)) {
     settings.warnings.push_back(
         top.Message("model", fmt::format("no such folder on this host: {}", settings.model)));
   }
@@ -170,12 +173,16 @@ void ReadModel(const Section& top, const fs::path& base, Settings& settings) {
   }
 }
 
-void CheckFleet(const std::vector<Section>& entries) {
-  for (const Section& entry : entries) {
-    if (!entry.Get("profile", [](const std::string& text) { return text; }))
-      throw entry.Fault("profile", "is missing; name a device, such as h200");
-    entry.Get("count", Count(kMaxFleetCount));
-  }
+FleetEntry ReadFleetEntry(const Section& entry, const fs::path& base) {
+  FleetEntry read;
+  read.count = entry.Get("count", Count(kMaxFleetCount)).value_or(read.count);
+  read.role = entry.Get("role", Choice<Role>(kRoleNames)).value_or(read.role);
+  const std::optional<DeviceProfile> profile =
+      entry.Get("profile", [&](const std::string& text) { return LoadProfile(text, base); });
+  if (!profile) throw entry.Fault("profile", "is missing; name a device, such as h200");
+  read.profile = *profile;
+  if (const auto price = entry.Get("price", ParseAmount)) read.profile.dollars_per_hour = price;
+  return read;
 }
 
 }  // namespace
@@ -198,8 +205,11 @@ Settings LoadSettings(const fs::path& file) {
   if (settings.workers && !settings.placement.mixed_precision) {
     RefuseMixedPrecision(workers, *settings.workers);
   }
-  CheckFleet(top.List("fleet"));
-  if (top.Has("fleet")) settings.warnings.push_back(top.Message("fleet", kUnused));
+  for (const Section& entry : top.List("fleet")) {
+    settings.fleet.push_back(ReadFleetEntry(entry, base));
+  }
+  settings.link_bytes_per_second =
+      top.Get("link_rate", ParseByteRate).value_or(settings.link_bytes_per_second);
   return settings;
 }
 

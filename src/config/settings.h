@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "config/profile.h"
 #include "protocol/policy.h"
 #include "protocol/precision.h"
 
@@ -38,6 +39,13 @@ struct WorkerSettings {
   Precision precision;                       // `weights` and `activations`
 };
 
+// Like devices to plan for.
+struct FleetEntry {
+  DeviceProfile profile;  // With the entry's `price`, if it has one.
+  int count = 1;
+  Role role = Role::kAuto;
+};
+
 struct Settings {
   std::string model{kDefaultModel};     // A hub name or a folder.
   std::optional<std::string> revision;  // A hub branch, tag or commit.
@@ -46,6 +54,10 @@ struct Settings {
   // Absent means one worker for each GPU, or one on the CPU. Empty means none: all will join.
   std::optional<std::vector<WorkerSettings>> workers;
   PlacementSettings placement;
+
+  // Only `ridge plan` reads these.
+  std::vector<FleetEntry> fleet;
+  double link_bytes_per_second = 50e9;  // `link_rate`
 
   // Things in the file that are valid but worth telling the operator.
   std::vector<std::string> warnings;

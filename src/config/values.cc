@@ -133,6 +133,25 @@ size_t ParseSize(std::string_view text) {
   return static_cast<size_t>(std::round(bytes));
 }
 
+double ParseByteRate(std::string_view text) {
+  constexpr Unit kUnits[] = {{"mb/s", 1e6},     {"gb/s", 1e9},     {"tb/s", 1e12},   {"pb/s", 1e15},
+                             {"mib/s", 0x1p20}, {"gib/s", 0x1p30}, {"tib/s", 0x1p40}};
+  if (text.ends_with("b/s") && text != Lowered(text)) {
+    throw Unreadable(text, "reads as bits a second; give bytes, such as 50GB/s for 400Gb/s");
+  }
+  const double rate = ParseQuantity(text, kUnits, "a rate in bytes such as 50GB/s or 4.8 TB/s");
+  if (rate < 1e6 || rate > 1e18) throw Unreadable(text, "is out of range; give 1MB/s to 1000PB/s");
+  return rate;
+}
+
+double ParseAmount(std::string_view text) {
+  const double amount = ToNumber<double>(text).value_or(0);
+  if (!(amount >= 1e-6 && amount <= 1e9)) {
+    throw Unreadable(text, "is not a number from 0.000001 to 1000000000, with no unit");
+  }
+  return amount;
+}
+
 std::string ParseFolder(const std::string& text, const std::filesystem::path& base) {
   return (base / ExpandHome(text)).lexically_normal().string();
 }

@@ -24,6 +24,8 @@ bool ParseFlag(std::string_view text);
 int ParseCount(std::string_view text, int max);  // From 1 to `max`.
 Seconds ParseDuration(std::string_view text);
 size_t ParseSize(std::string_view text);
+double ParseByteRate(std::string_view text);  // Bytes a second.
+double ParseAmount(std::string_view text);    // A plain number above zero.
 std::string ParseFolder(const std::string& text, const std::filesystem::path& base);
 
 }  // namespace ridge

@@ -105,8 +105,10 @@ class YamlTree::Builder : public YAML::EventHandler {
   std::map<YAML::anchor_t, const YamlNode*> anchors_;
 };
 
-YamlTree::YamlTree(std::filesystem::path file) : file_(std::move(file)) {
-  const std::string text = ReadFile(file_, kMaxFileBytes);
+YamlTree::YamlTree(const std::filesystem::path& file)
+    : YamlTree(file, ReadFile(file, kMaxFileBytes)) {}
+
+YamlTree::YamlTree(std::filesystem::path name, const std::string& text) : file_(std::move(name)) {
   RefuseOddSpaces(text);
   // yaml-cpp notices a quote that never closes only if the text does not end with a line break.
   std::istringstream stream(text.substr(0, text.find_last_not_of(" \t\r\n") + 1));

@@ -25,7 +25,8 @@ struct YamlNode {
 class YamlTree {
  public:
   // Throws an Error with the line unless the file is one well-formed document of modest size.
-  explicit YamlTree(std::filesystem::path file);
+  explicit YamlTree(const std::filesystem::path& file);
+  YamlTree(std::filesystem::path name, const std::string& text);
   YamlTree(const YamlTree&) = delete;
   YamlTree& operator=(const YamlTree&) = delete;
 

@@ -33,7 +33,9 @@ placement:
   allow_tcp: no
   mixed_precision: true
 fleet:
-  - {profile: l40s, count: 6}
+  - {profile: l40s, count: 6, role: prefill, price: 0.5}
+  - {profile: H200}
+link_rate: 3 GB/s
 )";
 
 Settings Load(std::string_view yaml) { return LoadSettings(TempFolder().Write("c.yaml", yaml)); }
@@ -76,9 +78,15 @@ TEST_CASE("every key reaches its field") {
   CHECK(settings.placement.slo.tpot->count() == Approx(0.025));
   CHECK(settings.placement.max_queue == 7);
   CHECK(!settings.placement.allow_tcp);
-  REQUIRE(settings.warnings.size() == 2);
+  REQUIRE(settings.fleet.size() == 2);
+  CHECK((settings.fleet[0].count == 6 && settings.fleet[0].role == Role::kPrefill));
+  CHECK(settings.fleet[0].profile.dollars_per_hour == 0.5);
+  CHECK(settings.fleet[0].profile.flops_per_second == Approx(0.68 * 362e12));
+  CHECK((settings.fleet[1].count == 1 && settings.fleet[1].profile.measured));
+  CHECK(settings.fleet[1].profile.bytes_per_second == 4700e9);
+  CHECK(settings.link_bytes_per_second == 3e9);
+  REQUIRE(settings.warnings.size() == 1);
   CHECK_THAT(settings.warnings[0], HasText("c.yaml:3: listen.http: this version"));
-  CHECK_THAT(settings.warnings[1], HasText("c.yaml:22: fleet: this version"));
 }
 
 TEST_CASE("a file that sets nothing gives the defaults") {
@@ -96,6 +104,14 @@ TEST_CASE("the shipped configs load without warnings") {
     if (file.extension() == ".yaml") CHECK(LoadSettings(file).warnings.empty());
   }
   CHECK(LoadSettings(RIDGE_CONFIGS "/local.yaml").workers->size() == 2);
+}
+
+TEST_CASE("every shipped profile is built in as its file has it") {
+  for (const fs::path& file : fs::directory_iterator(RIDGE_CONFIGS "/profiles")) {
+    const DeviceProfile built_in = LoadProfile(file.stem(), "/");
+    const DeviceProfile read = LoadProfile(file.filename(), file.parent_path());
+    CHECK((built_in.name == read.name && built_in.flops_per_second == read.flops_per_second));
+  }
 }
 
 TEST_CASE("an empty list of workers is not the default") {
@@ -179,6 +195,8 @@ TEST_CASE("a fault is named by file, line and key") {
       {"placement: {allow_tcp: flase}", R"(did you mean "false")"},
       {"listen: {http: 8000}", ":1: listen.http: "},
       {"fleet:\n- count: 2", ":2: fleet[0].profile: is missing"},
+      {"fleet: [{profile: l40}]", R"(did you mean "l4)"},
+      {"link_rate: 400Gb/s", "reads as bits a second"},
       {"fleet: [{profile: a, count: 0}]", ":1: fleet[0].count: "},
       {"listen:\n\tgrpc: a:1", ":2: syntax: the line is indented with a tab"},
       {"listen:\n  grpc: [::1]:80", ":2: "},

@@ -1,0 +1,12 @@
+# A mixed fleet to plan for. docs/planning.md describes the keys and the report.
+#   ridge plan -c configs/plan.yaml --input 500-1800 --output 50-370
+
+model: Qwen/Qwen3-8B  # Only its config.json is downloaded.
+
+placement:
+  slo: {ttft: 1s, tpot: 10ms}
+
+fleet:
+  - {profile: l40s, count: 6}
+  - {profile: h200, count: 2}
+link_rate: 50GB/s
