@@ -1,7 +1,7 @@
 # A mixed fleet to plan for. docs/planning.md describes the keys and the report.
 #   ridge plan -c configs/plan.yaml --input 500-1800 --output 50-370
 
-model: Qwen/Qwen3-8B  # Only its config.json is downloaded.
+model: llama-8b-shape.json  # Or a folder, or a hub name, of which only config.json is downloaded.
 
 placement:
   slo: {ttft: 1s, tpot: 10ms}

@@ -13,9 +13,9 @@ set(folders
   base
   model protocol trace
   roofline kv text config
-  scheduler engine transfer wire
+  scheduler engine transfer wire goodput
   cluster backend/cpu backend/cuda
-  api worker bench
+  api worker bench planner
   cli)
 if(NOT RIDGE_CUDA)
   list(REMOVE_ITEM folders backend/cuda)

@@ -18,6 +18,6 @@ endfunction()
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 foreach(folder support model trace roofline kv text config scheduler engine transfer cluster backend
-               bench)
+               bench planner)
   add_subdirectory(${folder})
 endforeach()

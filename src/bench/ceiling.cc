@@ -39,7 +39,7 @@ WindowWork WorkIn(const Run& run, const CostModel& best) {
     const auto [first, end] = InWindow(exchange, run);
     const int input = exchange.request.input_tokens;
     if (first == 0 && end > 0) {
-      const Work prompt = PromptWork(input, exchange.receipt.cached_tokens);
+      const Work prompt = Work::Prompt(input, exchange.receipt.cached_tokens);
       work.prompts = work.prompts + prompt;
       work.alone += best.Predict(prompt);
     }
@@ -101,12 +101,6 @@ int64_t PoolTokens(const std::vector<WorkerInfo>& workers) {
   return tokens;
 }
 
-Work PromptWork(int input_tokens, int cached_tokens) {
-  Work work = Work::Prefill(cached_tokens, input_tokens - cached_tokens);
-  work.sampled = 1;
-  return work;
-}
-
 Limits LimitsOf(const Run& run, const ModelShape& shape, const std::vector<Roofline>& devices,
                 int64_t pool_tokens) {
   Roofline best = devices.front();
@@ -128,7 +122,7 @@ Limits LimitsOf(const Run& run, const ModelShape& shape, const std::vector<Roofl
   for (const Exchange& exchange : run.exchanges) {
     if (!exchange.timed || !exchange.completed()) continue;
     first_tokens.push_back(
-        cost.Predict(PromptWork(exchange.request.input_tokens, exchange.receipt.cached_tokens)));
+        cost.Predict(Work::Prompt(exchange.request.input_tokens, exchange.receipt.cached_tokens)));
   }
   limits.first_token = *PercentilesOf(std::move(first_tokens));
 

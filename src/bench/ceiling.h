@@ -23,9 +23,6 @@ std::vector<Roofline> DeviceCeilings(const std::vector<WorkerInfo>& workers, con
 // The tokens that the workers' KV pools hold together.
 int64_t PoolTokens(const std::vector<WorkerInfo>& workers);
 
-// A prompt and its first token.
-Work PromptWork(int input_tokens, int cached_tokens);
-
 // A figure's share of the roofline is its limit over its measured value.
 struct Limits {
   Seconds window{};             // For all the work done in the window.

@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "bench/workload.h"
 #include "protocol/worker_info.h"
+#include "trace/workload.h"
 
 namespace ridge::bench {
 

@@ -57,16 +57,6 @@ void MeasureLatency(const Run& run, Figures& figures) {
 
 }  // namespace
 
-std::optional<Percentiles> PercentilesOf(std::vector<Seconds> values) {
-  if (values.empty()) return std::nullopt;
-  const auto at = [&](size_t percent) {
-    const auto nth = values.begin() + CeilDiv<size_t>(values.size() * percent, 100) - 1;
-    std::nth_element(values.begin(), nth, values.end());
-    return *nth;
-  };
-  return Percentiles{.p50 = at(50), .p99 = at(99)};
-}
-
 Seconds FirstTokenTime(const Exchange& exchange) { return exchange.times.front() - exchange.due; }
 
 std::optional<Seconds> PerTokenTime(const Exchange& exchange) {
@@ -89,6 +79,20 @@ Figures FiguresOf(const Run& run) {
   MeasureThroughput(run, figures);
   MeasureLatency(run, figures);
   return figures;
+}
+
+Attainment AttainmentOf(const Run& run, const Slo& slo, const std::vector<CostModel>& workers) {
+  Trace requests;
+  std::vector<std::optional<ReplyTimes>> replies;
+  for (const Exchange& exchange : run.exchanges) {
+    if (!exchange.timed) continue;
+    requests.push_back(exchange.request);
+    std::optional<ReplyTimes>& reply = replies.emplace_back();
+    if (exchange.completed()) reply = {FirstTokenTime(exchange), PerTokenTime(exchange)};
+  }
+  Scorecard scorecard(requests, slo, workers);
+  for (size_t i = 0; i < replies.size(); ++i) scorecard.Record(i, replies[i]);
+  return scorecard.attainment();
 }
 
 }  // namespace ridge::bench

@@ -7,17 +7,10 @@
 #include <vector>
 
 #include "bench/load.h"
+#include "goodput/goodput.h"
+#include "goodput/percentiles.h"
 
 namespace ridge::bench {
-
-// By nearest rank, so each is a value that occurred.
-struct Percentiles {
-  Seconds p50{};
-  Seconds p99{};
-};
-
-// Empty if there are no values.
-std::optional<Percentiles> PercentilesOf(std::vector<Seconds> values);
 
 // Of a completed exchange. A reply of one token has no time per later token.
 Seconds FirstTokenTime(const Exchange& exchange);
@@ -56,5 +49,8 @@ struct Figures {
 };
 
 Figures FiguresOf(const Run& run);
+
+// Of the timed requests. With no `workers`, every one is judged.
+Attainment AttainmentOf(const Run& run, const Slo& slo, const std::vector<CostModel>& workers);
 
 }  // namespace ridge::bench

@@ -181,4 +181,11 @@ Run RunOpen(Client& client, int vocab, const Trace& trace) {
   return recorder.Drain(std::nullopt);
 }
 
+std::string FormatTokens(size_t tokens) { return std::to_string(tokens) + " tokens"; }
+
+uint64_t FreshSeed() {
+  std::random_device entropy;
+  return std::uniform_int_distribution<uint64_t>()(entropy);
+}
+
 }  // namespace ridge::bench

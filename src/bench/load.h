@@ -4,6 +4,7 @@
 
 #include <deque>
 #include <optional>
+#include <string>
 
 #include "bench/client.h"
 
@@ -39,5 +40,11 @@ Run RunOffline(Client& client, int vocab, const ClosedLoop& loop);
 // Sends each request at its arrival time, whatever became of the others. The window runs from the
 // first arrival to the last token.
 Run RunOpen(Client& client, int vocab, const Trace& trace);
+
+// For progress bars.
+std::string FormatTokens(size_t tokens);
+
+// From the system's entropy.
+uint64_t FreshSeed();
 
 }  // namespace ridge::bench

@@ -8,7 +8,6 @@
 #include "bench/ceiling.h"
 #include "bench/check.h"
 #include "bench/figures.h"
-#include "bench/goodput.h"
 
 namespace ridge::bench {
 

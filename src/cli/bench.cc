@@ -6,9 +6,9 @@
 
 #include "backend/cpu/host.h"
 #include "base/error.h"
-#include "base/quote.h"
 #include "bench/grpc_client.h"
 #include "cli/commands.h"
+#include "cli/flags.h"
 #include "config/values.h"
 #include "model/hub.h"
 #include "worker/devices.h"
@@ -16,40 +16,9 @@
 namespace ridge::cli {
 namespace {
 
-constexpr int kMaxLength = 100'000'000;
-
 // Only to size the sample that is checked.
 constexpr double kCoreFlopsPerSecond = 80e9;
 constexpr double kGpuFlopsPerSecond = 100e12;
-
-template <typename Parse>
-auto ParseAs(const char* flag, const std::string& text, Parse parse) {
-  try {
-    return parse(text);
-  } catch (const Error& error) {
-    throw Error(error.code(), "{}: {}", flag, error.what());
-  }
-}
-
-bench::LengthRange ParseRange(std::string_view text) {
-  const size_t dash = text.find('-', 1);
-  const int least = ParseCount(text.substr(0, dash), kMaxLength);
-  if (dash == std::string_view::npos) return {least, least};
-  const int most = ParseCount(text.substr(dash + 1), kMaxLength);
-  if (most < least) {
-    throw Error(ErrorCode::kInvalidArgument, "{} runs backwards; write {}-{}", Quoted(text), most,
-                least);
-  }
-  return {least, most};
-}
-
-// Written so that it refuses NaN.
-void RequireWithin(const char* flag, std::optional<double> value, double least, double most) {
-  if (value && !(*value >= least && *value <= most)) {
-    throw Error(ErrorCode::kInvalidArgument, "{} is {:g}; give a number from {:g} to {:g}", flag,
-                *value, least, most);
-  }
-}
 
 bench::Plan PlanOf(const BenchFlags& flags) {
   RequireWithin("--streams", flags.streams, 1, 1e5);
@@ -72,8 +41,7 @@ bench::Plan PlanOf(const BenchFlags& flags) {
                    .peaks = {flags.peak_flops, flags.peak_bandwidth}};
   if (flags.ttft) plan.slo.ttft = ParseAs("--ttft", *flags.ttft, ParseDuration);
   if (flags.tpot) plan.slo.tpot = ParseAs("--tpot", *flags.tpot, ParseDuration);
-  const bench::Lengths lengths{.input = ParseAs("--input", flags.input, ParseRange),
-                               .output = ParseAs("--output", flags.output, ParseRange)};
+  const Lengths lengths = ParseLengths(flags.input, flags.output);
   if (flags.trace) {
     plan.load = ReadTrace(*flags.trace);
   } else if (flags.rate) {

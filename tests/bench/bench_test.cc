@@ -6,7 +6,6 @@
 #include "bench/ceiling.h"
 #include "bench/check.h"
 #include "bench/figures.h"
-#include "bench/goodput.h"
 #include "support/catch.h"
 
 namespace ridge::bench {

@@ -1,15 +1,14 @@
-// What to ask of a server. Lengths and arrivals are the same in every run; prompts never are.
+// What to ask of a server, real or simulated. Lengths and arrivals are the same in every run.
 #pragma once
 
 #include <cstdint>
 #include <random>
-#include <string>
 #include <vector>
 
 #include "base/ids.h"
 #include "trace/trace.h"
 
-namespace ridge::bench {
+namespace ridge {
 
 // Every length from `least` to `most` is equally likely.
 struct LengthRange {
@@ -42,10 +41,4 @@ struct PromptSeeds {
 
 std::vector<TokenId> MakePrompt(const TraceRequest& request, const PromptSeeds& seeds, int vocab);
 
-// For progress bars.
-std::string FormatTokens(size_t tokens);
-
-// From the system's entropy.
-uint64_t FreshSeed();
-
-}  // namespace ridge::bench
+}  // namespace ridge

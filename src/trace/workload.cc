@@ -1,8 +1,8 @@
-#include "bench/workload.h"
+#include "trace/workload.h"
 
 #include <algorithm>
 
-namespace ridge::bench {
+namespace ridge {
 
 TraceRequest Lengths::Draw(std::mt19937_64& random) const {
   return {.input_tokens = std::uniform_int_distribution(input.least, input.most)(random),
@@ -42,11 +42,4 @@ std::vector<TokenId> MakePrompt(const TraceRequest& request, const PromptSeeds& 
   return prompt;
 }
 
-std::string FormatTokens(size_t tokens) { return std::to_string(tokens) + " tokens"; }
-
-uint64_t FreshSeed() {
-  std::random_device entropy;
-  return std::uniform_int_distribution<uint64_t>()(entropy);
-}
-
-}  // namespace ridge::bench
+}  // namespace ridge

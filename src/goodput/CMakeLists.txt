@@ -1,0 +1,1 @@
+ridge_library(goodput PUBLIC ridge_trace ridge_roofline)

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+
+#include "planner/scenario.h"
+
+namespace ridge::planner {
+
+// The token with which a simulated model ends its reply. It does so when prompt and reply together
+// are as long as the job's seed says, which neither the scheduler nor the engine looks at.
+inline constexpr TokenId kEndToken = 0;
+
+// The real engine, over a device whose steps take what the cost model says. One thread.
+class SimulatedWorker {
+ public:
+  explicit SimulatedWorker(const Group& group);
+
+  Engine& engine() { return engine_; }
+
+  // Queues the engine's next step, if it has one, and returns when that step will end.
+  std::optional<Time> Launch(Time now);
+
+  // Ends the oldest step.
+  void FinishStep();
+
+  // Queues a write, and returns when it will have landed. A worker sends one write at a time, and
+  // receives one at a time.
+  Time Write(SimulatedWorker& peer, Seconds duration, Time now);
+
+ private:
+  const CostModel cost_;
+  Engine engine_;
+  std::deque<StepResult> launched_;
+  Time computing_until_{};
+  Time sending_until_{};
+  Time receiving_until_{};
+};
+
+}  // namespace ridge::planner

@@ -1,0 +1,1 @@
+ridge_test(planner LINK ridge_planner)
