@@ -1,1 +1,2 @@
-ridge_library(bench PUBLIC ridge_goodput ridge_engine PRIVATE ridge_wire nlohmann_json::nlohmann_json)
+ridge_library(bench PUBLIC ridge_goodput ridge_engine
+              PRIVATE ridge_config ridge_wire nlohmann_json::nlohmann_json)

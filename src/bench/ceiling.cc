@@ -6,6 +6,7 @@
 #include <set>
 #include <utility>
 
+#include "config/profile.h"
 #include "kv/layout.h"
 
 namespace ridge::bench {
@@ -13,14 +14,13 @@ namespace {
 
 struct KnownDevice {
   std::string_view description;  // How a worker's begins. Other cards of a family run slower.
-  Peaks peaks;
-  double fp8_flops_per_second = 0;
+  const char* profile;
+  double fp8_flops_per_second = 0;  // Measured: sustained products through cuBLAS.
 };
 
-// Measured: sustained products through cuBLAS, and a plain read of memory.
 constexpr std::array<KnownDevice, 2> kKnownDevices = {{
-    {"NVIDIA H100 80GB HBM3,", {683e12, 3231e9}, 1285e12},
-    {"NVIDIA H200,", {671e12, 4700e9}, 1267e12},
+    {"NVIDIA H100 80GB HBM3,", "h100", 1285e12},
+    {"NVIDIA H200,", "h200", 1267e12},
 }};
 
 // The work behind the tokens that arrived in a run's window.
@@ -80,12 +80,13 @@ std::vector<Roofline> DeviceCeilings(const std::vector<WorkerInfo>& workers, con
     Peaks peaks = given;
     for (const KnownDevice& known : kKnownDevices) {
       if (!worker.description.starts_with(known.description)) continue;
+      const DeviceProfile profile = LoadProfile(known.profile, {});
       if (!peaks.flops_per_second) {
         peaks.flops_per_second = worker.precision.activations == NumberFormat::kFp8
                                      ? known.fp8_flops_per_second
-                                     : known.peaks.flops_per_second;
+                                     : profile.flops_per_second;
       }
-      if (!peaks.bytes_per_second) peaks.bytes_per_second = known.peaks.bytes_per_second;
+      if (!peaks.bytes_per_second) peaks.bytes_per_second = profile.bytes_per_second;
     }
     if (!peaks.flops_per_second || !peaks.bytes_per_second) return {};
     devices.push_back({.flops_per_second = *peaks.flops_per_second,

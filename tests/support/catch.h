@@ -11,6 +11,7 @@ inline auto HasText(const std::string& text) { return Catch::Matchers::Contains(
 #include <catch2/catch_session.hpp>
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
+#include <catch2/generators/catch_generators_range.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 using Catch::Approx;
 inline auto HasText(const std::string& text) { return Catch::Matchers::ContainsSubstring(text); }
